@@ -1,0 +1,1 @@
+BPE_LEVELS = ("minimal", "mild", "moderate", "marked")

@@ -1,0 +1,96 @@
+"""Cut the breast out of a recombined image. Training and serving both start here."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cemnode.errors import UnusableImage
+from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
+from cemnode.imaging.outline import fill_to_chest_wall, outline_breast
+from cemnode.imaging.raster import Raster, look_up
+
+# Unenhanced tissue is moved to this grey, where the public images have it. The window's width is
+# kept, so enhancement above it keeps its strength.
+BASELINE_GREY = 46
+BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
+BACKGROUND_TOLERANCE = 6.5  # grey levels; lossy exports ring this much around the skin line
+SEARCH_SIZE = 384  # cells along the longer side while looking for the breast
+MIN_BREAST_PIXELS = 64  # along each side
+
+
+@dataclass(frozen=True)
+class Breast:
+    """The breast at full resolution, not yet turned, with everything around it black."""
+
+    pixels: Picture
+    frame: Frame
+
+    def resized(self, shape: Shape) -> Picture:
+        return self.frame.resize(self.pixels, shape)
+
+    def same_region(self, other: Raster) -> "Breast":
+        """The same breast in another image of the same matrix, such as the low-energy one."""
+        pixels = Raster(self.frame.crop(other.stored), other.levels).displayed()  # type: ignore[type-var]
+        inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
+        return Breast(pixels * inside, self.frame)
+
+
+def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
+    if min(image.stored.shape) < MIN_BREAST_PIXELS:
+        raise UnusableImage("the image is too small to hold a breast")
+    step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
+    cells = image.stored[::step, ::step]
+    greys = image.levels[cells]
+    air = _flat_background(greys)
+    is_tissue = _tissue_values(image.levels, greys, air)
+    mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
+    baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
+    if air is not None and air > baseline + 25:
+        raise UnusableImage("the background is brighter than the breast: the image looks inverted")
+
+    # The margin lets the full-resolution pass find the true skin line.
+    mask = np.asarray(cv2.dilate(mask, np.ones((5, 5), np.uint8)), np.uint8)
+    left, top, width, height = cv2.boundingRect(mask)
+    region = image.stored[top * step : (top + height) * step, left * step : (left + width) * step]
+    mask = mask[top : top + height, left : left + width].repeat(step, 1).repeat(step, 0)
+    mask = mask[: region.shape[0], : region.shape[1]]
+    levelled = np.nan_to_num(image.levels - baseline + BASELINE_GREY)
+    pixels = look_up(region, np.where(is_tissue, levelled.clip(min=1), 0)) & mask
+    if air is not None and air > baseline - 15:
+        # Tissue shares the background's grey, so keep all that the skin line encloses.
+        enclosed = fill_to_chest_wall(np.where(pixels, np.uint8(255), np.uint8(0)), orientation)
+        pixels = look_up(region, levelled) & enclosed
+
+    x, y, width, height = cv2.boundingRect(pixels)
+    if min(width, height) < MIN_BREAST_PIXELS:
+        raise UnusableImage("the breast covers too few pixels")
+    frame = Frame(left * step + x, top * step + y, width, height, orientation)
+    return Breast(pixels[y : y + height, x : x + width], frame)
+
+
+def _flat_background(greys: NDArray[np.float32]) -> float | None:
+    """The one grey that much of the border has, inside any padding."""
+    x, y, width, height = cv2.boundingRect(np.isfinite(greys).view(np.uint8))
+    if not width:
+        return None
+    inner = greys[y : y + height, x : x + width]
+    border = np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+    values, counts = np.unique(border[np.isfinite(border)], return_counts=True)
+    return float(values[counts.argmax()]) if counts.max() > 0.15 * border.size else None
+
+
+def _tissue_values(
+    levels: NDArray[np.float32], greys: NDArray[np.float32], air: float | None
+) -> NDArray[np.bool_]:
+    """Which stored values are neither padding nor background."""
+
+    def not_air(values: NDArray[np.float32]) -> NDArray[np.bool_]:
+        return np.isfinite(values) if air is None else abs(values - air) > BACKGROUND_TOLERANCE
+
+    candidates = greys[not_air(greys)]
+    # Black is background too, unless the window is so dark that it hides tissue.
+    if candidates.size and np.percentile(candidates, 75) > 5 * BACKGROUND_TOLERANCE and air is None:
+        return levels > BACKGROUND_TOLERANCE
+    return not_air(levels)

@@ -1,0 +1,35 @@
+"""Stored pixels together with the grey level that each stored value stands for."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cemnode.imaging.frame import Picture
+
+Stored = NDArray[np.uint8] | NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Raster:
+    """All intensity work happens on `levels`, so nothing is floating-point at full resolution.
+
+    `levels[v]` is the displayed grey of stored value v: 0 is black and 255 white, what lies outside
+    a linear window is not clipped, and padding is NaN.
+    """
+
+    stored: Stored
+    levels: NDArray[np.float32]
+
+    @classmethod
+    def from_picture(cls, picture: Picture) -> "Raster":
+        return cls(picture, np.arange(256, dtype=np.float32))
+
+    def displayed(self) -> Picture:
+        """The image as a viewer shows it."""
+        return look_up(self.stored, np.nan_to_num(self.levels))
+
+
+def look_up(stored: Stored, table: NDArray[np.floating] | NDArray[np.integer]) -> Picture:
+    return np.asarray(cv2.LUT(stored, np.rint(table).clip(0, 255).astype(np.uint8)), np.uint8)

@@ -1,0 +1,50 @@
+"""What a training run does, as written in a TOML recipe."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter
+
+from cemnode.settings_file import Strict, read_settings
+
+Side = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
+
+
+class Augmentation(Strict):
+    rotation_degrees: NonNegativeFloat = 12
+    zoom: NonNegativeFloat = 0.18  # largest change of scale along each axis, as a logarithm
+    shift: NonNegativeFloat = 0.05  # of the picture's size
+    deformation: NonNegativeFloat = 0.015  # typical displacement, of the picture's height
+    contrast: NonNegativeFloat = 0.45  # largest change of window width, as a logarithm
+    noise: NonNegativeFloat = 3  # largest standard deviation, in grey levels
+
+
+class BaseRecipe(Strict):
+    backbone: str  # a timm model name
+    pretrained: bool = True
+    shape: tuple[Side, Side]  # rows, columns
+    frozen: tuple[str, ...] = ()  # backbone layers that keep their ImageNet weights
+    epochs: PositiveInt
+    batch_size: PositiveInt = 8
+    learning_rate: PositiveFloat = 1e-3
+    backbone_learning_rate: PositiveFloat = 2e-4
+    weight_decay: NonNegativeFloat = 0.05
+    seed: int = 0
+    augmentation: Augmentation = Augmentation()
+
+
+class DetectorRecipe(BaseRecipe):
+    task: Literal["detection"]
+    drop_path: NonNegativeFloat = 0.1
+
+
+class BpeRecipe(BaseRecipe):
+    task: Literal["bpe"]
+
+
+Recipe = Annotated[DetectorRecipe | BpeRecipe, Field(discriminator="task")]
+RECIPES: TypeAdapter[Recipe] = TypeAdapter(Recipe)
+
+
+def read_recipe(path: Path) -> Recipe:
+    return read_settings(path, RECIPES)
