@@ -15,3 +15,11 @@ class BundleError(CemnodeError):
 
 class UnusableImage(CemnodeError):
     """An image cannot be assessed. The message is the reason shown in reports."""
+
+
+class UnreadableObject(CemnodeError):
+    """A file or data set is not DICOM, or does not say which study it belongs to."""
+
+
+class DeliveryError(CemnodeError):
+    """A destination did not take an object."""

@@ -1,0 +1,1 @@
+"""Image roles, views and pairing, from headers alone."""

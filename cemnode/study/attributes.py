@@ -1,0 +1,45 @@
+"""Attribute values from headers that may be garbled. What cannot be read counts as absent."""
+
+import math
+
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
+
+
+def _value(dataset: Dataset, keyword: str) -> object:
+    try:
+        return dataset.get(keyword)
+    except Exception:  # pydicom converts on first access, and raises many types
+        return None
+
+
+def texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
+    value = _value(dataset, keyword)
+    if value is None or value == "" or isinstance(value, bytes | Sequence):
+        return ()
+    values = value if isinstance(value, MultiValue | list) else [value]
+    return tuple(str(item).replace("\0", "").strip() for item in values)
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """The first value."""
+    return next(iter(texts(dataset, keyword)), "")
+
+
+def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
+    try:
+        values = tuple(map(float, texts(dataset, keyword)))
+    except ValueError:
+        return ()
+    return values if all(map(math.isfinite, values)) else ()
+
+
+def number(dataset: Dataset, keyword: str) -> float | None:
+    """The first value."""
+    return next(iter(numbers(dataset, keyword)), None)
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    value = _value(dataset, keyword)
+    return list(value) if isinstance(value, Sequence) else []

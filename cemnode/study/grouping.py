@@ -1,0 +1,154 @@
+"""Sort the objects of a study into views to analyse, views not assessed, and the rest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from cemnode.study.header import Header
+from cemnode.study.pairing import pair
+from cemnode.study.patient import differing_attributes
+from cemnode.study.position import STANDARD_POSITIONS, Position
+from cemnode.study.roles import Role
+
+MAX_CEM_IMAGES = 400  # pairing is quadratic; a real study has a few dozen
+
+
+@dataclass(frozen=True)
+class View:
+    """One exposure of one position. Retakes and delayed repeats are views of their own."""
+
+    label: str
+    recombined: Header
+    low_energy: Header | None = None
+    high_energy: Header | None = None
+
+    @property
+    def position(self) -> Position:
+        return self.recombined.position
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A CEM view that was received and is not assessed."""
+
+    label: str
+    image: Header
+    reason: str
+    may_complete: bool = False  # another image could still make it usable
+
+
+@dataclass
+class Grouping:
+    views: list[View] = field(default_factory=list)
+    not_assessed: list[Omission] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)  # reasons by UID
+    refusal: str = ""  # why nothing may be reported for the whole study
+
+    @property
+    def missing_positions(self) -> list[Position]:
+        came = {view.position for view in self.views}
+        came |= {omission.image.position for omission in self.not_assessed}
+        return [position for position in STANDARD_POSITIONS if position not in came]
+
+    @property
+    def has_standard_views(self) -> bool:
+        return {view.position for view in self.views} >= set(STANDARD_POSITIONS)
+
+
+def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Grouping:
+    """`channels` are what the models need. The order of `headers` makes no difference."""
+    images = _one_per_uid(header for header in headers if header.is_cem)
+    grouping = Grouping(set_aside={h.uid: h.reason for h in headers if not h.is_cem})
+    # Other devices spell names their own way, so only the ID of their objects is compared.
+    patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
+    if differing := differing_attributes(patients):
+        grouping.refusal = f"the study holds images of more than one patient (they differ in {', '.join(differing)})"
+    elif len(images) > MAX_CEM_IMAGES:
+        grouping.refusal = f"the study has more than the limit of {MAX_CEM_IMAGES} CEM images"
+    else:
+        by_position = defaultdict(list)
+        for image in sorted(_doubt_crossed_sides(images), key=_chronological):
+            by_position[image.position].append(image)
+        for position in sorted(by_position, key=_hanging_order):
+            _group_position(by_position[position], channels, grouping)
+    return grouping
+
+
+def _group_position(images: list[Header], channels: Collection[Role], grouping: Grouping) -> None:
+    def having(role: Role, for_processing: bool) -> list[Header]:
+        return [i for i in images if i.role is role and i.for_processing == for_processing]
+
+    recombined = having(Role.RECOMBINED, False)
+    low_energy = having(Role.LOW_ENERGY, False)
+    high_energy = having(Role.HIGH_ENERGY, False) or having(Role.HIGH_ENERGY, True)
+    lows, highs = pair(recombined, low_energy), pair(recombined, high_energy)
+    used = {image.uid for image in (*recombined, *lows.values(), *highs.values())}
+    unknown = [image for image in images if image.role is Role.OTHER]
+
+    # Each kind of image counts the exposures. One that counts more than REC shows that some lack it.
+    raw = having(Role.RECOMBINED, True)
+    kinds = [raw, low_energy, high_energy, having(Role.LOW_ENERGY, True)]
+    witnesses = max(kinds, key=len)
+    surplus = max(0, len(witnesses) - len(recombined) - len(unknown))
+    orphans = [image for image in witnesses if image.uid not in used][::-1][:surplus][::-1]
+
+    exposures = sorted([*recombined, *orphans, *unknown], key=_chronological)
+    for number, image in enumerate(exposures, 1):
+        label = f"{image.position} #{number}" if len(exposures) > 1 else str(image.position)
+        low = lows.get(image.uid)
+        if image.reason:
+            grouping.not_assessed.append(Omission(label, image, image.reason))
+        elif image not in recombined:
+            reason = "no recombined image was received"
+            if witnesses is raw:
+                reason = "its recombined image is For Processing, which the models never saw"
+            grouping.not_assessed.append(Omission(label, image, reason, may_complete=True))
+        elif Role.LOW_ENERGY in channels and (low is None or low.reason):
+            reason = "the models need a low-energy image, and none could be paired with certainty"
+            grouping.not_assessed.append(Omission(label, image, reason, may_complete=True))
+        else:
+            grouping.views.append(View(label, image, low, highs.get(image.uid)))
+
+    for image in images:
+        if image.uid not in used and image not in exposures:
+            grouping.set_aside[image.uid] = (
+                f"a For Processing {image.role} image, which no model uses"
+                if image.for_processing
+                else f"an {image.role} image that cannot be paired with certainty"
+            )
+
+
+def _one_per_uid(headers: Iterable[Header]) -> list[Header]:
+    copies = defaultdict(set)
+    for header in headers:
+        copies[header.uid].add(header)
+    images = []
+    for versions in copies.values():
+        # A copy that was cut short does not contradict a whole one.
+        whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
+        conflict = len({(h.role, h.position, h.shape, h.reason) for h in whole}) > 1
+        reason = "different images were received under one SOP Instance UID"
+        images.append(replace(whole[0], reason=reason, faulty=True) if conflict else whole[0])
+    return images
+
+
+def _doubt_crossed_sides(images: list[Header]) -> list[Header]:
+    """An image cannot be of one breast and be computed from an exposure of the other."""
+    sides = {image.uid: image.position.laterality for image in images}
+
+    def crossed(image: Header) -> bool:
+        return {image.position.laterality, *map(sides.get, image.origins)} >= {"L", "R"}
+
+    reason = "conflicting laterality: its source image is of the other breast"
+    return [
+        replace(image, reason=reason, faulty=True) if crossed(image) else image for image in images
+    ]
+
+
+def _chronological(image: Header) -> tuple[datetime, str]:
+    return image.acquired or datetime.max, image.uid
+
+
+def _hanging_order(position: Position) -> tuple[bool, bool, Position]:
+    return position.laterality != "R", position not in STANDARD_POSITIONS, position
