@@ -43,8 +43,7 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
     cells = image.stored[::step, ::step]
     greys = image.levels[cells]
-    air = _flat_background(greys)
-    is_tissue = _tissue_values(image.levels, greys, air)
+    air, is_tissue = _separate_air(image.levels, greys)
     mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
     baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
     if air is not None and air > baseline + 25:
@@ -70,27 +69,30 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     return Breast(pixels[y : y + height, x : x + width], frame)
 
 
-def _flat_background(greys: NDArray[np.float32]) -> float | None:
-    """The one grey that much of the border has, inside any padding."""
+def _border(greys: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The outermost cells inside any padding."""
     x, y, width, height = cv2.boundingRect(np.isfinite(greys).view(np.uint8))
     if not width:
-        return None
+        raise UnusableImage("the image is blank: every pixel is padding")
     inner = greys[y : y + height, x : x + width]
-    border = np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+    return np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+
+
+def _separate_air(
+    levels: NDArray[np.float32], greys: NDArray[np.float32]
+) -> tuple[float | None, NDArray[np.bool_]]:
+    """The grey of the air if it is flat, and which stored values are neither air nor padding."""
+    border = _border(greys)
     values, counts = np.unique(border[np.isfinite(border)], return_counts=True)
-    return float(values[counts.argmax()]) if counts.max() > 0.15 * border.size else None
+    air = float(values[counts.argmax()]) if counts.max() > 0.15 * border.size else None
 
+    def not_air(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
+        return np.isfinite(grey) if air is None else abs(grey - air) > BACKGROUND_TOLERANCE
 
-def _tissue_values(
-    levels: NDArray[np.float32], greys: NDArray[np.float32], air: float | None
-) -> NDArray[np.bool_]:
-    """Which stored values are neither padding nor background."""
-
-    def not_air(values: NDArray[np.float32]) -> NDArray[np.bool_]:
-        return np.isfinite(values) if air is None else abs(values - air) > BACKGROUND_TOLERANCE
-
-    candidates = greys[not_air(greys)]
-    # Black is background too, unless the window is so dark that it hides tissue.
-    if candidates.size and np.percentile(candidates, 75) > 5 * BACKGROUND_TOLERANCE and air is None:
-        return levels > BACKGROUND_TOLERANCE
-    return not_air(levels)
+    # What the window shows as black is air as well, unless the window is dark enough to hide tissue.
+    rest = greys[not_air(greys)]
+    hides_tissue = np.count_nonzero(rest < 2 * BACKGROUND_TOLERANCE) > 0.1 * rest.size
+    noisy_air = air is None and (border <= BACKGROUND_TOLERANCE).mean() > 0.4
+    if hides_tissue and not noisy_air:
+        return air, not_air(levels)
+    return air, not_air(levels) & (levels > BACKGROUND_TOLERANCE)

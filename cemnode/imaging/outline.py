@@ -53,6 +53,8 @@ def _orient(body: Picture, stated: Orientation | None) -> Orientation:
         return float(turned[:, :depth].any(axis=1).mean())
 
     # A large breast also runs off the top of an MLO, and few images are stored sideways.
-    sides = [Orientation(transpose, mirror) for transpose in (False, True) for mirror in (False, True)]
+    sides = [
+        Orientation(transpose, mirror) for transpose in (False, True) for mirror in (False, True)
+    ]
     seen = max(sides, key=lambda side: contact(side) * (0.75 if side.transpose else 1))
     return stated if stated and contact(stated) >= 0.7 * contact(seen) else seen
