@@ -1,0 +1,82 @@
+"""From views to breasts and the study."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cemnode.analysis.models import Models
+from cemnode.analysis.results import (
+    Bpe,
+    BreastResult,
+    ModelUsed,
+    NotAssessed,
+    Status,
+    StudyResult,
+    ViewResult,
+)
+from cemnode.study.grouping import Grouping, Omission
+
+
+def aggregate(
+    study_uid: str,
+    grouping: Grouping,
+    views: Sequence[ViewResult],
+    failures: Sequence[Omission],
+    models: Models,
+) -> StudyResult:
+    """`views` were analysed; `failures` are the grouping's other views, whose pixels were unusable."""
+    if grouping.refusal:
+        return failed(study_uid, grouping.refusal)
+    omissions = [*failures, *grouping.not_assessed]
+    reasons = [f"{omission.label} not assessed: {omission.reason}" for omission in omissions]
+    if views:
+        status = Status.PARTIAL if omissions else Status.COMPLETE
+    elif failures or any(omission.image.faulty for omission in omissions):
+        status = Status.FAILED
+    else:
+        status = Status.SKIPPED
+        reasons = reasons or [
+            f"no CEM image: {r}" for r in sorted(set(grouping.set_aside.values()))
+        ]
+
+    sides = {side: [view for view in views if view.laterality == side] for side in "RL"}
+    breasts = {
+        side: BreastResult(score=max(view.score for view in own), bpe=_mean([v.bpe for v in own]))
+        for side, own in sides.items()
+        if own
+    }
+    return StudyResult(
+        study_instance_uid=study_uid,
+        status=status,
+        reasons=tuple(reasons),
+        # Each breast weighs the same, however many views it has.
+        bpe=_mean([breast.bpe for breast in breasts.values()]) if breasts else None,
+        breasts=breasts,
+        views=tuple(views),
+        missing_views=tuple(map(str, grouping.missing_positions)),
+        not_assessed=tuple(map(_not_assessed, omissions)),
+        set_aside=dict(sorted(grouping.set_aside.items())),
+        models={
+            manifest.task: ModelUsed(name=manifest.name, version=manifest.version)
+            for manifest in (models.detector.manifest, models.classifier.manifest)
+        },
+    )
+
+
+def failed(study_uid: str, reason: str) -> StudyResult:
+    return StudyResult(study_instance_uid=study_uid, status=Status.FAILED, reasons=(reason,))
+
+
+def _mean(grades: Sequence[Bpe]) -> Bpe:
+    return Bpe.from_probabilities(np.mean([grade.probabilities for grade in grades], axis=0))
+
+
+def _not_assessed(omission: Omission) -> NotAssessed:
+    position = omission.image.position
+    return NotAssessed(
+        label=omission.label,
+        laterality=position.laterality,
+        view=position.view,
+        uid=omission.image.uid,
+        reason=omission.reason,
+    )

@@ -1,0 +1,124 @@
+"""The pair of bundles in use, and the analysis of one view with them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cemnode.analysis import bpe, lesions
+from cemnode.analysis.bundle import Bundle, Channels, released_bundle
+from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemnode.analysis.results import Box, Finding, ViewResult
+from cemnode.analysis.runtime import Array
+from cemnode.imaging.breast import Breast, find_breast
+from cemnode.imaging.frame import Frame, Orientation, Picture
+from cemnode.imaging.plausibility import check_recombined
+from cemnode.imaging.raster import Raster
+from cemnode.study.grouping import View
+from cemnode.study.header import Header
+from cemnode.study.roles import Role
+
+PICTURE_SIDE = 720  # the most that a capture shows
+
+
+@dataclass(frozen=True)
+class ViewAnalysis:
+    """A view's result, with what captures are drawn from. The arrays all span `frame`."""
+
+    view: View
+    result: ViewResult
+    frame: Frame
+    picture: Picture
+    malignant_heat: Array
+    benign_heat: Array
+    bpe_map: Array
+
+    @property
+    def extent_mm(self) -> tuple[float, float]:
+        return _extent_mm(self.frame, self.view.recombined)
+
+
+@dataclass(frozen=True)
+class Models:
+    detector: Bundle[DetectorManifest]
+    classifier: Bundle[BpeManifest]
+
+    @classmethod
+    def load(cls, detector: Path | None = None, classifier: Path | None = None) -> "Models":
+        return cls(
+            Bundle.load(detector or released_bundle("detector"), DetectorManifest),
+            Bundle.load(classifier or released_bundle("bpe"), BpeManifest),
+        )
+
+    @property
+    def channels(self) -> set[Role]:
+        return {*self.detector.manifest.channels, *self.classifier.manifest.channels}
+
+    def analyse(self, view: View, read: Callable[[Header], Raster]) -> ViewAnalysis:
+        """Raises `UnusableImage`. Only the channels that a bundle needs are read."""
+        header, position = view.recombined, view.position
+        low = (
+            read(view.low_energy) if view.low_energy and Role.LOW_ENERGY in self.channels else None
+        )
+        stated = Orientation.from_dicom(header.orientation, position.laterality)
+        channels = cut_channels(read(header), low, stated)
+        breast = channels[Role.RECOMBINED]
+
+        manifest = self.detector.manifest
+        passes = lesions.detect(self.detector, channels)
+        boxes, scores = lesions.suppress(passes)
+        findings = [
+            _finding(tuple(box.round(1)), round(score, 6), manifest.threshold, header)
+            for box, score in zip(
+                breast.frame.boxes_to_stored(boxes), manifest.calibration.apply(scores), strict=True
+            )
+        ]
+        grade, bpe_map = bpe.grade(self.classifier, channels)
+        result = ViewResult(
+            label=view.label,
+            laterality=position.laterality,
+            view=position.view,
+            modifiers=position.modifiers,
+            recombined_uid=header.uid,
+            low_energy_uid=view.low_energy.uid if view.low_energy else None,
+            high_energy_uid=view.high_energy.uid if view.high_energy else None,
+            bpe=grade,
+            findings=tuple(findings),
+        )
+        malignant = [lesions.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
+        benign = [lesions.heat(p.boxes, p.benign) for p in passes]
+        heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
+        return ViewAnalysis(view, result, breast.frame, _picture(breast, header), *heats, bpe_map)
+
+
+def cut_channels(
+    recombined: Raster, low_energy: Raster | None, stated: Orientation | None = None
+) -> Channels:
+    """The networks' input channels. Raises `UnusableImage`."""
+    breast = find_breast(recombined, stated)
+    check_recombined(breast)
+    if low_energy is None:
+        return {Role.RECOMBINED: breast}
+    return {Role.RECOMBINED: breast, Role.LOW_ENERGY: breast.same_region(low_energy)}
+
+
+def _finding(box: Box, score: float, threshold: float, header: Header) -> Finding:
+    size = None
+    if header.spacing_mm:
+        sides = (box[3] - box[1]) * header.spacing_mm[0], (box[2] - box[0]) * header.spacing_mm[1]
+        size = round(max(sides), 1), round(min(sides), 1)
+    return Finding(box=box, score=score, reported=bool(score >= threshold), size_mm=size)
+
+
+def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
+    """Height and width as hung. It only lays out captures, so a usual spacing may stand in."""
+    down, across = header.spacing_mm or (0.1, 0.1)
+    extent = frame.height * down, frame.width * across
+    return extent[::-1] if frame.orientation.transpose else extent
+
+
+def _picture(breast: Breast, header: Header) -> Picture:
+    extent = _extent_mm(breast.frame, header)
+    rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
+    return breast.resized((rows, columns))
