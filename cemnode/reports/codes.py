@@ -1,0 +1,55 @@
+"""Coded concepts. DICOM has none for BPE or suspicion scores, so those are in a private scheme."""
+
+import re
+
+from highdicom.coding_schemes import CodingSchemeIdentificationItem
+from pydicom.sr.coding import Code
+
+from cemnode.study.position import VIEWS
+
+SCHEME = "99CEMNODE"
+
+
+def private(meaning: str, value: str | None = None) -> Code:
+    return Code(value or re.sub(r"\W+", "_", meaning.upper())[:16], SCHEME, meaning)
+
+
+def scheme_identification() -> list[CodingSchemeIdentificationItem]:
+    return [CodingSchemeIdentificationItem(SCHEME, name="cemnode private codes")]
+
+
+def view_code(view: str) -> Code:
+    value, _, meaning = VIEWS[view]
+    return Code(value, "SCT", meaning)
+
+
+def bpe_grade(level: str) -> Code:
+    return private(level.capitalize(), f"BPE_{level.upper()}")
+
+
+BPE = private("Background parenchymal enhancement", "BPE")
+SUSPICION_SCORE = private("Suspicion score", "SUSPICION")
+BREAST_SCORE = private("Breast suspicion score", "BREAST_SUSPICION")
+BOX_LONG_SIDE = private("Box long side", "BOX_LONG")
+BOX_SHORT_SIDE = private("Box short side", "BOX_SHORT")
+ASSESSMENT = private("Assessment")
+NOT_ASSESSED = private("Not assessed")
+
+BREAST = Code("76752008", "SCT", "Breast")
+LESION = Code("52988006", "SCT", "Lesion")
+SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
+BREASTS = {
+    "L": Code("80248007", "SCT", "Left breast"),
+    "R": Code("73056007", "SCT", "Right breast"),
+    "B": Code("63762007", "SCT", "Both breasts"),
+}
+IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
+QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+SOURCE_FOR_PROCESSING = Code("121322", "DCM", "Source image for image processing operation")
+NO_UNITS = Code("1", "UCUM", "no units")
+MILLIMETER = Code("mm", "UCUM", "millimeter")
+PERCENT = Code("%", "UCUM", "Percent")
+
+
+def dcm(value: str, meaning: str) -> Code:
+    return Code(value, "DCM", meaning)

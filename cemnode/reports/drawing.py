@@ -1,0 +1,135 @@
+"""Text, legends and breast panels for the captures."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from cemnode.analysis.models import ViewAnalysis
+from cemnode.analysis.runtime import Array
+
+Colour = tuple[int, int, int]
+
+# From the Okabe-Ito palette, whose colours stay apart under colour blindness.
+RED: Colour = (213, 94, 0)
+BLUE: Colour = (86, 180, 233)
+YELLOW: Colour = (240, 228, 66)
+GREEN: Colour = (0, 158, 115)
+WHITE: Colour = (255, 255, 255)
+GREY: Colour = (190, 190, 190)
+
+GUTTER = 52  # in front of the nipple, for the labels of marks
+OPACITY = 0.6  # at the top of the heat scale
+DISPLAY_GREYS = np.rint(255 * np.linspace(0, 1, 256) ** 0.85).astype(np.uint8)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+@lru_cache(maxsize=256)
+def lettering(text: str, size: int, width: int) -> Image.Image:
+    """`text` wrapped to `width`, as a mask. Most sentences recur, and drawing glyphs is slow."""
+    font, lines = _font(size), [""]
+    for word in text.split():
+        if lines[-1] and font.getlength(f"{lines[-1]} {word}") > width:
+            lines.append(word)
+        else:
+            lines[-1] = f"{lines[-1]} {word}".lstrip()
+    pitch = round(size * 1.3)
+    mask = Image.new("L", (1 + int(max(map(font.getlength, lines))), pitch * len(lines)))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(mask).text((0, number * pitch), line, 255, font)
+    return mask
+
+
+def write(
+    canvas: Image.Image, at: tuple[int, int], text: str, size: int, colour: Colour = WHITE
+) -> None:
+    canvas.paste(colour, at, lettering(text, size, canvas.width - at[0]))
+
+
+def paragraphs(
+    blocks: Sequence[tuple[str, int, Colour]], width: int, margin: int = 10
+) -> Image.Image:
+    masks = [(lettering(text, size, width - 2 * margin), colour) for text, size, colour in blocks]
+    band = Image.new("RGB", (width, sum(mask.height for mask, _ in masks) + margin))
+    top = margin // 2
+    for mask, colour in masks:
+        band.paste(colour, (margin, top), mask)
+        top += mask.height
+    return band
+
+
+def legend(scales: Sequence[tuple[str, Colour]], width: int) -> Image.Image:
+    """One bar per scale, as its colour looks over unenhanced tissue."""
+    band = Image.new("RGB", (width, 40))
+    ramp = Image.fromarray(np.tile(np.linspace(0, 255 * OPACITY, 120).astype(np.uint8), (14, 1)))
+    for row, (label, colour) in enumerate(scales):
+        band.paste((60, 60, 60), (10, 20 * row + 3, 130, 20 * row + 17))
+        band.paste(colour, (10, 20 * row + 3), ramp)
+        write(band, (138, 20 * row), label, 14, GREY)
+    return band
+
+
+def panel(
+    view: ViewAnalysis,
+    size: tuple[int, int],
+    pixels_per_mm: float,
+    heats: Sequence[tuple[Array, Colour]] = (),
+    with_marks: bool = True,
+) -> Image.Image:
+    """The breast as usually hung: a right breast has its chest wall at the right edge."""
+    rows, columns = (max(1, int(side * pixels_per_mm)) for side in view.extent_mm)
+    mirrored = view.result.laterality == "R"
+
+    def hung(pixels: np.ndarray, interpolation: int) -> np.ndarray:
+        resized = cv2.resize(pixels, (columns, rows), interpolation=interpolation)
+        return cv2.flip(resized, 1) if mirrored else resized
+
+    grey = hung(view.picture, cv2.INTER_AREA)
+    breast = Image.fromarray(cv2.LUT(grey, DISPLAY_GREYS)).convert("RGB")
+    for heat, colour in heats:
+        alpha = hung((heat * 255 * OPACITY).astype(np.uint8), cv2.INTER_CUBIC) * (grey > 0)
+        breast.paste(colour, mask=Image.fromarray(alpha))
+    canvas = Image.new("RGB", size)
+    left, top = size[0] - columns if mirrored else 0, (size[1] - rows) // 2
+    canvas.paste(breast, (left, top))
+
+    marks = view.result.marks if with_marks else []
+    boxes = view.frame.boxes_from_stored([mark.box for mark in marks])
+    if mirrored:
+        boxes[:, [0, 2]] = 1 - boxes[:, [2, 0]]
+    boxes = boxes * (columns, rows, columns, rows) + (left, top, left, top)
+    draw, free_from = ImageDraw.Draw(canvas), 0
+    for index in np.argsort(boxes[:, 1]):
+        x0, y0, x1, y1 = boxes[index]
+        y = min(
+            max(int(y0), free_from + 9),
+            size[1] - 18 * (len(marks) - list(boxes[:, 1] < y0).count(True)),
+        )
+        free_from = y + 9
+        draw.rectangle((x0, y0, x1, y1), outline=YELLOW, width=2)
+        edge = left - 2 if mirrored else columns + 2
+        draw.line((x0 if mirrored else x1, y0, edge, y), YELLOW)
+        label = f"{marks[index].score:.2f}"
+        write(canvas, (edge - 36 if mirrored else edge + 3, y - 9), label, 16, YELLOW)
+    return canvas
+
+
+def scale_to_fit(views: Sequence[ViewAnalysis], size: tuple[int, int]) -> float:
+    """The pixels per millimetre at which every view fits a panel."""
+    return min(min(size[1] / v.extent_mm[0], (size[0] - GUTTER) / v.extent_mm[1]) for v in views)
+
+
+def stack(parts: Sequence[Image.Image], across: bool = False) -> Image.Image:
+    axis = 0 if across else 1
+    length, breadth = sum(p.size[axis] for p in parts), max(p.size[1 - axis] for p in parts)
+    whole, at = Image.new("RGB", (length, breadth) if across else (breadth, length)), 0
+    for part in parts:
+        whole.paste(part, (at, 0) if across else (0, at))
+        at += part.size[axis]
+    return whole

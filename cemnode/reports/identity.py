@@ -1,0 +1,77 @@
+"""The attributes that every output shares: whose it is, what made it, and which version it is."""
+
+from copy import deepcopy
+from typing import Any
+
+import highdicom as hd
+from pydicom import Dataset
+from pydicom.uid import generate_uid
+
+from cemnode import __version__
+from cemnode.reports.kinds import OutputKind
+from cemnode.reports.report import Report
+from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY, put
+
+PRODUCT = "cemnode"
+_TITLES = {
+    OutputKind.SR: "report",
+    OutputKind.HEATMAP: "heat maps",
+    OutputKind.CAD_SR: "CAD report",
+    OutputKind.GSPS: "marks",
+}
+_SERIES_PER_VERSION = 10
+
+
+def new_uid() -> str:
+    return generate_uid(prefix=None)
+
+
+def series_arguments(report: Report, kind: OutputKind, offset: int = 0) -> dict[str, Any]:
+    """What highdicom's constructors need for a new series. Later versions have higher numbers."""
+    state = "" if report.result.status == "complete" else f" {report.result.status.upper()}"
+    number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
+    return {
+        "series_instance_uid": new_uid(),
+        "series_number": number,
+        "series_description": f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)",
+        "manufacturer": PRODUCT,
+        "manufacturer_model_name": PRODUCT,
+        "software_versions": __version__,
+        "device_serial_number": "0",
+        "specific_character_set": "ISO_IR 192",
+    }
+
+
+def anonymous(source: Dataset) -> Dataset:
+    """A source to hand to highdicom, which rejects many real names and IDs; `sign` adds them."""
+    blank = Dataset()
+    blank.update(source)
+    for keyword in REQUIRED_IDENTITY:
+        put(blank, keyword, None)
+    return blank
+
+
+def sign(output: hd.SOPClass, report: Report) -> Dataset:
+    for keyword in ("StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *ISSUER_SEQUENCES):
+        if keyword in report.subject:
+            output[keyword] = deepcopy(report.subject[keyword])
+    day, time = report.created.strftime("%Y%m%d"), report.created.strftime("%H%M%S.%f")
+    output.SeriesDate, output.SeriesTime = day, time
+    if "ContentDate" in output:
+        output.ContentDate, output.ContentTime = day, time
+    return output
+
+
+def predecessors(report: Report, kind: OutputKind) -> list[Dataset]:
+    """The items of Predecessor Documents Sequence."""
+    studies = []
+    for earlier in report.predecessors:
+        if earlier.kind is kind:
+            instance, series, study = Dataset(), Dataset(), Dataset()
+            instance.ReferencedSOPClassUID = earlier.sop_class_uid
+            instance.ReferencedSOPInstanceUID = earlier.sop_instance_uid
+            series.SeriesInstanceUID, series.ReferencedSOPSequence = earlier.series_uid, [instance]
+            put(study, "StudyInstanceUID", report.result.study_instance_uid)
+            study.ReferencedSeriesSequence = [series]
+            studies.append(study)
+    return studies

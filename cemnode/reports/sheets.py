@@ -1,0 +1,82 @@
+"""The layout of the summary sheet and of each view's heat-map sheet."""
+
+from PIL import Image
+
+from cemnode.analysis.models import ViewAnalysis
+from cemnode.analysis.results import NOTICE
+from cemnode.reports import wording
+from cemnode.reports.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    WHITE,
+    YELLOW,
+    legend,
+    panel,
+    paragraphs,
+    scale_to_fit,
+    stack,
+    write,
+)
+from cemnode.reports.report import Report
+
+SUMMARY_PANEL = (380, 580)
+VIEW_PANEL = (460, 610)
+HANGING = ("R CC", "L CC", "R MLO", "L MLO")
+
+
+def summary_sheet(report: Report) -> Image.Image:
+    """The standard views back to back, and below them any repeats and extra views."""
+    width, remaining = SUMMARY_PANEL[0] * len(HANGING), list(report.views)
+    scale = scale_to_fit(report.views, SUMMARY_PANEL)
+
+    def cell(view: ViewAnalysis) -> Image.Image:
+        caption = f"{view.result.label}: score {view.result.score:.2f}, BPE {view.result.bpe.level}"
+        title = paragraphs([(caption, 17, WHITE)], SUMMARY_PANEL[0])
+        return stack([title, panel(view, SUMMARY_PANEL, scale)])
+
+    cells = []
+    for name in HANGING:
+        if view := next((v for v in remaining if str(v.view.position) == name), None):
+            remaining = [other for other in remaining if other is not view]
+            cells.append(cell(view))
+        else:
+            cells.append(Image.new("RGB", SUMMARY_PANEL))
+            state = "NOT RECEIVED" if name in report.result.missing_views else "NOT ASSESSED"
+            write(cells[-1], (70, SUMMARY_PANEL[1] // 2), f"{name} {state}", 22, YELLOW)
+    cells += map(cell, remaining)
+    rows = [stack(cells[n : n + 4], across=True) for n in range(0, len(cells), 4)]
+    result = report.result
+    title = [(wording.headline(result), 21, WHITE), (wording.bpe_summary(result), 18, WHITE)]
+    return stack([_banner(report, width), paragraphs(title, width), *rows, _footer(report, width)])
+
+
+def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
+    """The lesion heat map beside the BPE map. Both scales are fixed."""
+    result, width = view.result, VIEW_PANEL[0]
+    scale = scale_to_fit([view], VIEW_PANEL)
+    lesions = [
+        paragraphs([(f"{result.label}: suspicion score {result.score:.2f}", 19, WHITE)], width),
+        panel(view, VIEW_PANEL, scale, [(view.benign_heat, BLUE), (view.malignant_heat, RED)]),
+        legend([("suspicion of malignancy, 0 to 1", RED), ("looks benign, 0 to 1", BLUE)], width),
+    ]
+    bpe = [
+        paragraphs([(f"{result.label}: BPE {result.bpe.level}", 19, WHITE)], width),
+        panel(view, VIEW_PANEL, scale, [(view.bpe_map, GREEN)], with_marks=False),
+        legend([("BPE activation, minimal to marked", GREEN)], width),
+    ]
+    body = stack([stack(lesions), stack(bpe)], across=True)
+    return stack([_banner(report, body.width), body, _footer(report, body.width)])
+
+
+def _banner(report: Report, width: int) -> Image.Image:
+    return paragraphs([(f"{NOTICE} cemnode result, version {report.version}.", 18, YELLOW)], width)
+
+
+def _footer(report: Report, width: int) -> Image.Image:
+    said = wording.statements(report)
+    gaps = [f"{h}: {said[h]}" for h in ("Not assessed", "Missing views", "Replaces") if h in said]
+    limits = ("Limits of detection", "Limits of BPE grading", "Meaning of scores", "Algorithm")
+    blocks = [(gap, 15, YELLOW) for gap in gaps]
+    return paragraphs([*blocks, (" ".join(said[h] for h in limits), 14, GREY)], width)

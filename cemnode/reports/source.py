@@ -1,0 +1,119 @@
+"""A sound copy of a source header, since real ones lack or garble what outputs must have."""
+
+import re
+from datetime import datetime
+
+from pydicom import Dataset
+from pydicom.config import IGNORE
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import DataElement
+from pydicom.uid import generate_uid
+from pydicom.valuerep import DSfloat
+
+from cemnode.study.attributes import items, number, text
+from cemnode.study.header import Header
+
+# Type 2 attributes: present in every output, empty where the source has nothing valid.
+REQUIRED_IDENTITY = (
+    "PatientName",
+    "PatientID",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+)
+OPTIONAL_IDENTITY = ("IssuerOfPatientID", "StudyDescription")
+ISSUER_SEQUENCES = {
+    "IssuerOfPatientIDQualifiersSequence": ("UniversalEntityID", "UniversalEntityIDType"),
+    "IssuerOfAccessionNumberSequence": (
+        "LocalNamespaceEntityID",
+        "UniversalEntityID",
+        "UniversalEntityIDType",
+    ),
+}
+_PIXEL_DESCRIPTION = ("Rows", "Columns", "BitsStored", "PixelRepresentation")
+
+
+def repair(source: Dataset, header: Header) -> Dataset:
+    copy = Dataset()
+    for keyword in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID"):
+        put(copy, keyword, text(source, keyword))
+    series = text(source, "SeriesInstanceUID") or generate_uid(entropy_srcs=[header.uid])
+    put(copy, "SeriesInstanceUID", series)
+    copy.Modality = "MG"
+
+    for keyword in (*REQUIRED_IDENTITY, *OPTIONAL_IDENTITY):
+        if (value := _valid(keyword, text(source, keyword))) or keyword in REQUIRED_IDENTITY:
+            put(copy, keyword, value)
+    for sequence, keywords in ISSUER_SEQUENCES.items():
+        for item in items(source, sequence)[:1]:
+            issuer = Dataset()
+            for keyword in keywords:
+                if value := text(item, keyword):
+                    put(issuer, keyword, value)
+            if issuer:
+                setattr(copy, sequence, [issuer])
+
+    for keyword in _PIXEL_DESCRIPTION:
+        setattr(copy, keyword, int(number(source, keyword) or 0))
+    _copy_display(source, copy)
+    if header.spacing_mm:
+        copy.PixelSpacing = [decimal(value) for value in header.spacing_mm]
+    directions = header.orientation
+    if len(directions) == 2 and all(re.fullmatch("[APLRHF]{1,3}", d) for d in directions):
+        copy.PatientOrientation = list(directions)
+    if header.position.laterality:
+        copy.ImageLaterality = header.position.laterality
+    return copy
+
+
+def _copy_display(source: Dataset, copy: Dataset) -> None:
+    """What a presentation state needs to show the image as the node read it."""
+    inverse = text(source, "PhotometricInterpretation") == "MONOCHROME1"
+    inverse |= text(source, "PresentationLUTShape") == "INVERSE"
+    copy.PhotometricInterpretation = "MONOCHROME1" if inverse else "MONOCHROME2"
+    copy.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
+    copy.SamplesPerPixel = 1
+    slope, intercept = number(source, "RescaleSlope") or 1, number(source, "RescaleIntercept") or 0
+    copy.RescaleSlope, copy.RescaleIntercept, copy.RescaleType = (
+        decimal(slope),
+        decimal(intercept),
+        "US",
+    )
+    centre, width = number(source, "WindowCenter"), number(source, "WindowWidth")
+    if centre is not None and width is not None and width > 1:
+        copy.WindowCenter, copy.WindowWidth = decimal(centre), decimal(width)
+        if (function := text(source, "VOILUTFunction").upper()) in ("SIGMOID", "LINEAR_EXACT"):
+            copy.VOILUTFunction = function
+    elif tables := items(source, "VOILUTSequence"):
+        copy.VOILUTSequence = tables[:1]
+
+
+def put(dataset: Dataset, keyword: str, value: object) -> None:
+    """Identifiers go back exactly as they came, valid or not: the PACS matches on them."""
+    dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+
+
+def decimal(value: float) -> DSfloat:
+    return DSfloat(value, auto_format=True)
+
+
+def _valid(keyword: str, value: str) -> str:
+    match dictionary_VR(keyword):
+        case "DA":
+            digits = re.sub(r"[-./]", "", value)
+            try:
+                return digits if len(digits) == 8 and datetime.strptime(digits, "%Y%m%d") else ""
+            except ValueError:
+                return ""
+        case "TM":
+            digits = value.replace(":", "")
+            valid = re.fullmatch(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", digits)
+            return digits if valid else ""
+        case "CS":
+            return value.upper() if value.upper() in ("F", "M", "O") else ""
+        case _:
+            return value
