@@ -1,0 +1,1 @@
+"""The pipeline, and the service that runs it on what is received."""

@@ -1,0 +1,97 @@
+"""Analyse files on disk, and write one folder per study."""
+
+import hashlib
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image
+from pydicom import Dataset
+
+from cemnode.analysis.aggregate import failed
+from cemnode.analysis.results import StudyResult
+from cemnode.errors import CemnodeError, UnreadableObject
+from cemnode.node.files import ImageFile
+from cemnode.node.pipeline import Pipeline, internal_error
+from cemnode.reports.kinds import OutputKind
+from cemnode.reports.outputs import Output
+from cemnode.study.roles import SiteRule
+
+_OUTPUT_FILE = re.compile(rf"({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
+
+log = logging.getLogger(__name__)
+
+
+def find_studies(
+    paths: Sequence[Path], rules: Sequence[SiteRule], out: Path
+) -> tuple[list[list[ImageFile]], dict[Path, str]]:
+    """The files by study, and why each other file was passed over."""
+    studies, unreadable = defaultdict(list), {}
+    for path in dict.fromkeys(file for start in paths for file in _walk(start)):
+        if path.parent.parent == out.resolve() and (path.parent / "result.json").exists():
+            if path.name == "result.json" or _OUTPUT_FILE.fullmatch(path.name):
+                continue
+        try:
+            file = ImageFile.read(path, rules)
+            studies[file.header.study_uid].append(file)
+        except UnreadableObject as error:
+            unreadable[path] = str(error)
+    return list(studies.values()), unreadable
+
+
+def analyse_into(
+    out: Path, files: Sequence[ImageFile], pipeline: Pipeline, kinds: Collection[OutputKind]
+) -> StudyResult:
+    uid = files[0].header.study_uid
+    try:
+        analysis = pipeline.analyse(files)
+        result, outputs = analysis.result, pipeline.outputs(analysis, kinds)
+    except Exception as error:  # one study must not end the batch
+        log.exception("study %r could not be processed", uid)
+        result, outputs = failed(uid, internal_error(error)), []
+    write_folder(out / folder_name(uid), result, outputs)
+    return result
+
+
+def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Outputs of an earlier run must not stand beside a result that contradicts them.
+    for stale in folder.iterdir():
+        if stale.name == "result.json" or _OUTPUT_FILE.fullmatch(stale.name):
+            stale.unlink()
+    for output in outputs:
+        output.dataset.save_as(folder / f"{output.name}.dcm", enforce_file_format=True)
+        if output.kind is OutputKind.HEATMAP:
+            _write_preview(output.dataset, folder / f"{output.name}.png")
+    (folder / "result.json").write_text(result.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def folder_name(study_uid: str) -> str:
+    """The UID itself where it is one; anything else might be a path."""
+    if re.fullmatch(r"[0-9][0-9.]{0,63}", study_uid):
+        return study_uid
+    return "study-" + hashlib.sha256(study_uid.encode(errors="replace")).hexdigest()[:24]
+
+
+def _write_preview(capture: Dataset, path: Path) -> None:
+    picture = Image.frombytes("RGB", (capture.Columns, capture.Rows), capture.PixelData)
+    picture.save(path, compress_level=1)
+
+
+def _walk(start: Path) -> Iterator[Path]:
+    if start.is_file():
+        yield start.resolve()
+        return
+    if not start.is_dir():
+        raise CemnodeError(f"{start} is not a file or folder")
+
+    def report(error: OSError) -> None:
+        log.warning("cannot list %s: %s", error.filename, error.strerror)
+
+    for folder, folders, names in os.walk(start, onerror=report):
+        folders.sort()
+        paths = (Path(folder, name).resolve() for name in sorted(names))
+        yield from (path for path in paths if path.is_file())

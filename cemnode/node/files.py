@@ -1,0 +1,35 @@
+"""DICOM files as the pipeline sees them: a path and a parsed header."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom import Dataset, dcmread
+from pydicom.errors import InvalidDicomError
+
+from cemnode.errors import UnreadableObject
+from cemnode.study.header import Header
+from cemnode.study.roles import SiteRule
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    path: Path
+    header: Header
+
+    @classmethod
+    def read(cls, path: Path, rules: Sequence[SiteRule] = ()) -> "ImageFile":
+        header = Header.from_dataset(read_attributes(path), rules)
+        if not (header.study_uid and header.uid):
+            raise UnreadableObject("no Study or SOP Instance UID: truncated, or not of a study")
+        return cls(path, header)
+
+
+def read_attributes(path: Path) -> Dataset:
+    try:
+        return dcmread(path, stop_before_pixels=True, defer_size="1 MB")
+    except InvalidDicomError as error:
+        raise UnreadableObject("not a DICOM file") from error
+    except Exception as error:  # damaged files make the parser raise anything
+        cause = getattr(error, "strerror", None) or "it is damaged or truncated"
+        raise UnreadableObject(f"the header cannot be read: {cause}") from error
