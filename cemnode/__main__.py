@@ -1,0 +1,3 @@
+from cemnode.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Simulated CEM studies for the demo, tests and benchmarks."""
