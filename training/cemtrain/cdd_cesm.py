@@ -19,7 +19,9 @@ PATHOLOGY = "Pathology Classification/ Follow up"
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
-def import_cdd_cesm(source: Path, out: Path, folds: Path, grades: Path) -> tuple[Dataset, list[str]]:
+def import_cdd_cesm(
+    source: Path, out: Path, folds: Path, grades: Path
+) -> tuple[Dataset, list[str]]:
     """Write the data set to `out`. Also returns notes on whatever was left out."""
     columns = ["Image_name", "Patient_ID", "Side", "Type", "View", "BIRADS", "Machine", PATHOLOGY]
     rows = read_table(_find(source, "*manual?annotations*.xlsx"), columns)
@@ -117,7 +119,9 @@ def _read_outlines(path: Path) -> dict[str, list[Polygon]]:
 def _polygon(row: Row) -> Polygon:
     """A VIA shape as a polygon. Points have no extent, and come back empty."""
     try:
-        shape = {k.lower(): v for k, v in json.loads(row["region_shape_attributes"] or "{}").items()}
+        shape = {
+            k.lower(): v for k, v in json.loads(row["region_shape_attributes"] or "{}").items()
+        }
         match shape.get("name", "point").lower():
             case "point":
                 return []
@@ -129,7 +133,9 @@ def _polygon(row: Row) -> Polygon:
                 ring = (rx * np.cos(angles) + 1j * ry * np.sin(angles)) * np.exp(
                     1j * shape.get("theta", 0)
                 )
-                return [(round(shape["cx"] + z.real, 2), round(shape["cy"] + z.imag, 2)) for z in ring]
+                return [
+                    (round(shape["cx"] + z.real, 2), round(shape["cy"] + z.imag, 2)) for z in ring
+                ]
             case other:
                 raise ValueError(f"unknown shape {other}")
     except (ValueError, KeyError, AttributeError, TypeError) as error:

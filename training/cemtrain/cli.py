@@ -1,6 +1,7 @@
 """The `cemtrain` command."""
 
 import argparse
+import json
 import logging
 from pathlib import Path
 
@@ -28,6 +29,33 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument("--hold-out", type=int, metavar="FOLD", help="a fold not to train on")
     command.set_defaults(command=_train)
 
+    command = commands.add_parser("export", help="measure, calibrate and write a bundle")
+    command.add_argument("run", type=Path, help="the run whose weights the bundle takes")
+    command.add_argument("--data", type=Path, required=True)
+    command.add_argument("--out", type=Path, required=True, help="the bundle's folder")
+    command.add_argument("--name", required=True)
+    command.add_argument("--version", required=True)
+    command.add_argument(
+        "--validate-with",
+        type=Path,
+        nargs="+",
+        metavar="RUN",
+        help="runs of the same recipe, each scored on the fold it held out (default: the run itself)",
+    )
+    command.set_defaults(command=_export)
+
+    command = commands.add_parser(
+        "evaluate", help="score bundles through DICOM and cemnode analyze"
+    )
+    command.add_argument("--data", type=Path, required=True)
+    command.add_argument("--fold", type=int, required=True, help="one the bundles did not train on")
+    command.add_argument(
+        "--detector", type=Path, metavar="BUNDLE", help="default: the released one"
+    )
+    command.add_argument("--bpe", type=Path, metavar="BUNDLE", help="default: the released one")
+    command.add_argument("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+    command.set_defaults(command=_evaluate)
+
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)
     return run_command(parser, argv)
@@ -54,6 +82,37 @@ def _train(arguments: argparse.Namespace) -> int:
     from cemtrain.train import train
 
     recipe, dataset = read_recipe(arguments.recipe), Dataset.load(arguments.data)
-    record = RunRecord(recipe=recipe, held_out_fold=arguments.hold_out, data_digest=dataset.digest())
+    if arguments.hold_out is not None:
+        dataset.fold(arguments.hold_out)
+    record = RunRecord(
+        recipe=recipe, held_out_fold=arguments.hold_out, data_digest=dataset.digest()
+    )
     train(dataset, Run.start(arguments.out, record))
+    return 0
+
+
+def _export(arguments: argparse.Namespace) -> int:
+    from cemtrain.dataset import Dataset
+    from cemtrain.export import export
+    from cemtrain.model_card import figures_table
+    from cemtrain.run import Run
+
+    run, dataset = Run.open(arguments.run), Dataset.load(arguments.data)
+    validation = [Run.open(folder) for folder in arguments.validate_with or [arguments.run]]
+    manifest = export(run, validation, dataset, arguments.out, arguments.name, arguments.version)
+    print(figures_table(manifest.measured["out_of_fold"]))
+    return 0
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from cemtrain.dataset import Dataset
+    from cemtrain.evaluate import evaluate
+    from cemtrain.model_card import figures_table
+
+    dataset = Dataset.load(arguments.data)
+    bundles = {key: path for key in ("detector", "bpe") if (path := getattr(arguments, key))}
+    results = evaluate(dataset, dataset.fold(arguments.fold), bundles)
+    if arguments.out:
+        arguments.out.write_text(json.dumps(results, indent=2) + "\n")
+    print(results["notice"], figures_table(results["detection"] | results["bpe"]), sep="\n")
     return 0

@@ -65,6 +65,12 @@ class Dataset:
     def save(self) -> None:
         (self.folder / "cases.json").write_bytes(_CASES.dump_json(self.cases))
 
+    def fold(self, number: int) -> list[Case]:
+        if not (cases := [case for case in self.cases if case.fold == number]):
+            known = ", ".join(map(str, sorted({case.fold for case in self.cases})))
+            raise DataError(f"the data set has no fold {number}; its folds are {known}")
+        return cases
+
     def digest(self) -> str:
         """Identifies the labels and the split, so that a run never resumes on other data."""
         return hashlib.sha256(_CASES.dump_json(self.cases)).hexdigest()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemnode.imaging.frame import Shape
-from cemtrain.dataset import Polygon
+from cemtrain.dataset import Case, Polygon
 
 MERGE_GAP = 0.05  # of the picture's width and height
 
@@ -35,3 +35,8 @@ def merge_outlines(outlines: list[Polygon], shape: Shape) -> list[Lesion]:
                 break
         else:
             return lesions
+
+
+def cancer_boxes(case: Case, shape: Shape) -> NDArray[np.float64]:
+    outlines = case.outlines if case.pathology == "malignant" else []
+    return np.reshape([lesion.box for lesion in merge_outlines(outlines, shape)], (-1, 4))

@@ -20,6 +20,7 @@ class Augmentation(Strict):
 
 
 class BaseRecipe(Strict):
+    labels: str  # a sentence for reports: who or what made the training labels
     backbone: str  # a timm model name
     pretrained: bool = True
     shape: tuple[Side, Side]  # rows, columns

@@ -1,0 +1,83 @@
+"""A bundle's model card, written from what was measured."""
+
+import json
+from typing import Any
+
+from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemnode.analysis.results import NOTICE
+from cemtrain.dataset import Dataset
+from cemtrain.recipe import Recipe
+
+CREDIT = (
+    "Khaled R., Helal M., Alfarghaly O., Mokhtar O., Elkorany A., El Kassas H., Fahmy A., "
+    "*Categorized Digital Database for Low energy and Subtracted Contrast Enhanced Spectral "
+    "Mammography images* (CDD-CESM), The Cancer Imaging Archive, 2021, doi:10.7937/29kw-ae92, "
+    "licensed CC BY 4.0. Pathology and outlines are the work of its radiologists."
+)
+SHARED_LIMITS = (
+    "One centre, and 8-bit exports with a window of their own each. Never validated on vendor DICOM.",
+    "It sees the recombined image only, as a breast crop stretched to a fixed shape.",
+)
+LIMITS = {
+    "detection": (
+        "Calcifications and cancers that do not enhance are missed.",
+        "A third of the training breasts are malignant, so a score ranks suspicion and is no risk.",
+    ),
+    "bpe": (
+        "Agreement with model-labelled grades is not agreement with radiologists.",
+        "The grades are skewed low, very few are marked, and lesions probably raise them.",
+    ),
+}
+TITLES = {
+    "breast_auroc": "Breast AUROC",
+    "aufroc_0.3": "AUFROC(0.3)",
+    "kappa_non_malignant": "Quadratic kappa, non-malignant images",
+    "within_one_grade_non_malignant": "Within one grade, non-malignant images",
+    "kappa_all_images": "Quadratic kappa, all images",
+}
+
+
+def model_card(manifest: DetectorManifest | BpeManifest, recipe: Recipe, dataset: Dataset) -> str:
+    measured = manifest.measured
+    fold, results = measured["weights_held_out_fold"], measured["out_of_fold"]
+    cases = [case for case in dataset.cases if case.fold != fold]
+    patients = len({case.patient for case in cases})
+    scored = ", ".join(map(str, measured["scored_folds"]))
+    sections = [
+        f"# {manifest.name} {manifest.version}",
+        f"{NOTICE} Licence: AGPL-3.0-or-later.",
+        "## Data",
+        CREDIT,
+        f"The weights come from {len(cases)} recombined images of {patients} patients"
+        + ("." if fold is None else f", and never saw fold {fold}.")
+        + f" {manifest.labels}",
+        "## Results",
+        f"Out-of-fold, on {results['images']} images (folds scored: {scored}). Each fold was scored by "
+        "a run of this recipe that never saw it. Intervals are 95%, from resampling patients.",
+        figures_table(results),
+    ]
+    if isinstance(manifest, DetectorManifest):
+        text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
+        if point := manifest.operating_point:
+            text += (
+                " With each fold judged by a threshold from the others, breast sensitivity is "
+                f"{point.sensitivity:.1%} ({point.cancers} cancers) and specificity {point.specificity:.1%}."
+            )
+        sections.append(text)
+    settings = recipe.model_dump(mode="json", exclude={"labels"})
+    sections += [
+        "## Limits",
+        "\n".join(f"- {limit}" for limit in (*SHARED_LIMITS, *LIMITS[manifest.task])),
+        "## Recipe",
+        "\n".join(f"- {key}: `{json.dumps(value)}`" for key, value in settings.items()),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def figures_table(results: dict[str, Any]) -> str:
+    rows = ["| Measure | Value | Interval |", "|---|---|---|"]
+    for key, title in TITLES.items():
+        if key in results and results[key]["value"] is not None:
+            low, high = results[key]["interval"]
+            rows.append(f"| {title} | {results[key]['value']:.3f} | {low:.3f} to {high:.3f} |")
+    return "\n".join(rows)

@@ -1,0 +1,60 @@
+"""What a model said about each case, and intervals from resampling patients."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cemnode.analysis.boxes import Boxes, iou
+from cemtrain.dataset import Case
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Boxes in the case's picture, strongest first. An image that the node refused has none."""
+
+    case: Case
+    cancers: Boxes
+    boxes: Boxes
+    scores: NDArray[np.float64]
+
+    @cached_property
+    def overlaps(self) -> NDArray[np.float64]:
+        """IoU, by cancer and box."""
+        rows = [iou(cancer, self.boxes) for cancer in self.cancers]
+        return np.reshape(rows, (len(self.cancers), len(self.boxes)))
+
+
+@dataclass(frozen=True)
+class Grading:
+    case: Case
+    grade: int | None  # None when the node refused the image
+
+
+class _OfCase(Protocol):
+    @property
+    def case(self) -> Case: ...
+
+
+P = TypeVar("P", bound=_OfCase)
+Figure = dict[str, float | list[float] | None]
+
+
+def with_interval(metric: Callable[[list[list[P]]], float], predictions: Sequence[P]) -> Figure:
+    """`metric` takes predictions grouped by patient, and gives NaN where it is undefined."""
+    by_patient = defaultdict(list)
+    for prediction in predictions:
+        by_patient[prediction.case.patient].append(prediction)
+    patients = list(by_patient.values())
+    if not patients or np.isnan(value := metric(patients)):
+        return {"value": None, "interval": None}
+    draws = np.random.default_rng(0).integers(len(patients), size=(RESAMPLES, len(patients)))
+    resampled = [metric([patients[i] for i in draw]) for draw in draws]
+    interval = np.nanpercentile(resampled, [2.5, 97.5])
+    return {"value": round(value, 4), "interval": interval.round(4).tolist()}
