@@ -37,7 +37,7 @@ Kind = Annotated[OutputKind, BeforeValidator(lambda kind: str(kind).strip().lowe
 class NodeSettings(Strict):
     ae_title: AeTitle = "CEMNODE"
     host: Host = "127.0.0.1"
-    port: int = Field(default=11112, ge=0, le=65535)
+    port: int = Field(default=11112, ge=0, le=65535, strict=True)
     data_dir: Location = Field(default=Path("data"), validate_default=True)
     quiet_seconds: float = Field(default=120, ge=0, le=86_400)
 
@@ -50,7 +50,7 @@ class Destination(Strict):
     name: str = Field(min_length=1, max_length=64)
     ae_title: AeTitle
     host: Host
-    port: int = Field(ge=1, le=65535)
+    port: int = Field(ge=1, le=65535, strict=True)
     outputs: tuple[Kind, ...] = Field(default=DEFAULT_OUTPUTS, min_length=1)
 
 
@@ -62,7 +62,7 @@ class ModelSettings(Strict):
 
 
 class Config(Strict):
-    node: NodeSettings = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    node: NodeSettings = Field(default={}, validate_default=True)
     sources: tuple[Source, ...] = ()
     destinations: tuple[Destination, ...] = ()
     rules: tuple[SiteRule, ...] = ()

@@ -24,7 +24,7 @@ def aggregate(
     failures: Sequence[Omission],
     models: Models,
 ) -> StudyResult:
-    """`views` were analysed; `failures` are the grouping's other views, whose pixels were unusable."""
+    """`views` were analysed; `failures` are the views whose pixels proved unusable."""
     if grouping.refusal:
         return failed(study_uid, grouping.refusal)
     omissions = [*failures, *grouping.not_assessed]

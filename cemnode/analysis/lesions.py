@@ -48,7 +48,8 @@ def suppress(passes: list[Candidates]) -> tuple[Boxes, NDArray[np.float64]]:
     boxes = np.concatenate([each.boxes for each in passes])
     scores = np.concatenate([each.malignant for each in passes])
     origin = np.concatenate([np.full(len(each.boxes), n) for n, each in enumerate(passes)])
-    found_boxes, found_scores = [], []
+    found_boxes: list[Boxes] = []
+    found_scores: list[float] = []
     while len(scores) and len(found_scores) < MAX_FINDINGS:
         best = scores.argmax()
         if found_scores and scores[best] < MIN_SCORE:
@@ -65,7 +66,7 @@ def suppress(passes: list[Candidates]) -> tuple[Boxes, NDArray[np.float64]]:
 
 
 def heat(boxes: Boxes, scores: NDArray[np.float64]) -> Array:
-    """The upper envelope of one Gaussian per box: as high as its score, half as high at its edge."""
+    """The upper envelope of one Gaussian per box: as high as its score, half that at its edge."""
     strongest = np.argsort(scores)[::-1][:HEAT_BOXES]
     strongest = strongest[scores[strongest] > 0.02]
     boxes, scores = boxes[strongest], scores[strongest]

@@ -69,7 +69,7 @@ class _Manifest(Strict):
     classes: tuple[str, ...]
     test_time_augmentation: tuple[Pass, ...] = Field(default=(Pass(),), min_length=1)
     labels: str  # a sentence for reports: who or what made the training labels
-    measured: dict[str, Any] = {}
+    measured: dict[str, Any] = Field(default_factory=dict)
 
     @field_validator("channels")
     @classmethod

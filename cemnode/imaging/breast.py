@@ -32,7 +32,7 @@ class Breast:
 
     def same_region(self, other: Raster) -> "Breast":
         """The same breast in another image of the same matrix, such as the low-energy one."""
-        pixels = Raster(self.frame.crop(other.stored), other.levels).displayed()  # type: ignore[type-var]
+        pixels = self.frame.crop(other.displayed())
         inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
         return Breast(pixels * inside, self.frame)
 
@@ -89,7 +89,7 @@ def _separate_air(
     def not_air(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
         return np.isfinite(grey) if air is None else abs(grey - air) > BACKGROUND_TOLERANCE
 
-    # What the window shows as black is air as well, unless the window is dark enough to hide tissue.
+    # What the window shows as black is air too, unless the window is so dark that it hides tissue.
     rest = greys[not_air(greys)]
     hides_tissue = np.count_nonzero(rest < 2 * BACKGROUND_TOLERANCE) > 0.1 * rest.size
     noisy_air = air is None and (border <= BACKGROUND_TOLERANCE).mean() > 0.4

@@ -35,7 +35,7 @@ DECODABLE_SYNTAXES = frozenset(
 
 def read_raster(path: Path) -> Raster:
     try:
-        dataset = dcmread(path, force=True)
+        dataset = dcmread(path)
         return Raster(_stored(dataset), grey_levels(dataset))
     except UnusableImage:
         raise

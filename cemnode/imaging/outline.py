@@ -6,7 +6,7 @@ import numpy as np
 from cemnode.errors import UnusableImage
 from cemnode.imaging.frame import Orientation, Picture
 
-MIN_BREAST_SHARE = 0.02  # of the matrix; burned-in text alone stays below it
+MIN_BREAST_SHARE = 0.01  # of the matrix; burned-in text alone stays below it
 
 
 def outline_breast(tissue: Picture, stated: Orientation | None) -> tuple[Picture, Orientation]:
@@ -31,7 +31,7 @@ def outline_breast(tissue: Picture, stated: Orientation | None) -> tuple[Picture
     at_wall = np.unique(orientation.apply(labels)[:, wall : wall + 4])
     keep = np.zeros(count, np.uint8)
     keep[[label for label in at_wall if label and areas[label - 1] > 0.03 * areas.max()]] = 255
-    return fill_to_chest_wall(keep[labels], orientation), orientation
+    return fill_to_chest_wall(keep[np.asarray(labels, np.int32)], orientation), orientation
 
 
 def fill_to_chest_wall(mask: Picture, orientation: Orientation) -> Picture:

@@ -20,7 +20,7 @@ from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.study.roles import SiteRule
 
-_OUTPUT_FILE = re.compile(rf"({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
+_OWN_FILE = re.compile(rf"result\.json|({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +29,10 @@ def find_studies(
     paths: Sequence[Path], rules: Sequence[SiteRule], out: Path
 ) -> tuple[list[list[ImageFile]], dict[Path, str]]:
     """The files by study, and why each other file was passed over."""
-    studies, unreadable = defaultdict(list), {}
+    studies, unreadable, out = defaultdict(list), {}, out.resolve()
     for path in dict.fromkeys(file for start in paths for file in _walk(start)):
-        if path.parent.parent == out.resolve() and (path.parent / "result.json").exists():
-            if path.name == "result.json" or _OUTPUT_FILE.fullmatch(path.name):
-                continue
+        if path.parent.parent == out and _OWN_FILE.fullmatch(path.name):
+            continue
         try:
             file = ImageFile.read(path, rules)
             studies[file.header.study_uid].append(file)
@@ -60,7 +59,7 @@ def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Outputs of an earlier run must not stand beside a result that contradicts them.
     for stale in folder.iterdir():
-        if stale.name == "result.json" or _OUTPUT_FILE.fullmatch(stale.name):
+        if _OWN_FILE.fullmatch(stale.name):
             stale.unlink()
     for output in outputs:
         output.dataset.save_as(folder / f"{output.name}.dcm", enforce_file_format=True)

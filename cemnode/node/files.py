@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydicom import Dataset, dcmread
 from pydicom.errors import InvalidDicomError
+from pydicom.tag import Tag
 
 from cemnode.errors import UnreadableObject
 from cemnode.study.header import Header
@@ -19,8 +20,11 @@ class ImageFile:
 
     @classmethod
     def read(cls, path: Path, rules: Sequence[SiteRule] = ()) -> "ImageFile":
-        header = Header.from_dataset(read_attributes(path), rules)
-        if not (header.study_uid and header.uid):
+        attributes = read_attributes(path)
+        header = Header.from_dataset(attributes, rules)
+        # A file that ends in its Study Instance UID would invent a study.
+        ends_early = max(attributes.keys(), default=0) <= Tag("StudyInstanceUID")
+        if ends_early or not (header.study_uid and header.uid):
             raise UnreadableObject("no Study or SOP Instance UID: truncated, or not of a study")
         return cls(path, header)
 

@@ -40,7 +40,7 @@ class Intake:
         self.wake_scheduler()
 
     def _is_known(self, file: ImageFile) -> bool:
-        """Whether the node already has this very object: a resend, or its own output routed back."""
+        """Whether this is an exact resend, or the node's own output routed back."""
         header, studies = file.header, self.data.studies
         if not header.is_cem and studies.is_own_output(header.study_uid, header.uid):
             return True

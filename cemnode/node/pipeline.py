@@ -11,7 +11,7 @@ import numpy as np
 
 from cemnode.analysis.aggregate import aggregate
 from cemnode.analysis.models import Models, ViewAnalysis
-from cemnode.analysis.results import Status, StudyResult
+from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
 from cemnode.errors import UnusableImage
 from cemnode.imaging.decode import read_raster
@@ -38,8 +38,8 @@ class StudyAnalysis:
 
     @property
     def is_reportable(self) -> bool:
-        """A failure is reported too, so that nobody waits for a result; a refused study never is."""
-        return self.result.status is not Status.SKIPPED and not self.grouping.refusal
+        """Views that were not assessed are reported too: silence could pass for "no finding"."""
+        return bool(self.result.views or self.result.not_assessed)
 
 
 @dataclass(frozen=True)

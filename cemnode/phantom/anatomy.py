@@ -13,8 +13,8 @@ Field = NDArray[np.float32]
 DETECTOR_MM = (285.0, 239.4)
 CELL_MM = 0.4  # anatomy is drawn at this pitch; only noise is added at full size
 # By grade: the share of the gland that enhances, and by how many grey levels.
-BPE_EXTENT = (0.1, 0.4, 0.65, 0.9)
-BPE_STRENGTH = (4, 20, 38, 62)
+BPE_EXTENT = (0.3, 0.6, 0.8, 1.0)
+BPE_STRENGTH = (3, 12, 28, 54)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         """Noise of unit spread, whose blobs are about this wide."""
         shape = int(DETECTOR_MM[0] / length_mm) + 2, int(DETECTOR_MM[1] / length_mm) + 2
         coarse = random.standard_normal(shape, np.float32)
-        return np.asarray(cv2.resize(coarse, (columns, rows), interpolation=cv2.INTER_CUBIC)) / 0.85
+        smooth = cv2.resize(coarse, (columns, rows), interpolation=cv2.INTER_CUBIC)
+        return np.asarray(smooth / 0.85, np.float32)
 
     oblique = view == "MLO"
     length, half_height = random.uniform(112, 124), random.uniform(92, 100)
@@ -53,14 +54,15 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
     across = (y - centre_line) / half_height
     body = (x / length) ** 2.1 + np.abs(across) ** 2.1 < 1
     if oblique:
-        body |= (x < 44 + 55 * (y / middle) ** 2.2) & (y < middle)
+        body |= (
+            x < 46 + 72 * np.sin(np.pi / 2 * (y / (middle + 15)) ** 1.5) ** 1.6 * length / 124
+        ) & (y < middle + 15)
     body |= np.hypot((x - length) / 4.5, (y - centre_line) / 6.5) < 1
     # The chest wall is no skin line, and the transform ignores the border.
     under_skin = np.asarray(cv2.distanceTransform(body.view(np.uint8), cv2.DIST_L2, 5)) * CELL_MM
 
-    gland = _ramp(
-        1.05 - np.hypot((x / length - 0.5) / 0.4, across / 0.62) + 0.12 * texture(16), 0.4
-    )
+    gland_depth = 1.2 - np.hypot((x / length - 0.48) / 0.42, across / 0.66) + 0.06 * texture(16)
+    gland = _ramp(gland_depth - 0.15, 0.4)
     muscle = _ramp(42 - x - 0.27 * y, 5) * oblique
     fibres = 0.6 * texture(1.6) + 0.6 * texture(3.5) + 0.5 * texture(8)
     vessels = _vessels(body, length, middle, random)
@@ -70,12 +72,13 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
     )
 
     # Where the breast leaves the paddle it thins, which draws a breast within the breast.
-    compressed = _ramp(under_skin - 15, 7)
+    compressed = _ramp(under_skin - 12 + 1.5 * texture(30), 13) * _ramp(y - 40, 70) ** oblique
     recombined = 47 + compressed * (6 + 12 * np.exp(-np.abs(under_skin - 22) / 22))
     recombined += 1.8 * texture(25) + 1.7 * fibres + 2 * texture(0.9) + 7 * vessels + 22 * skin
-    foci = 0.75 * texture(3.5) + 0.55 * texture(9) + 0.3 * texture(1.8)
-    enhancing = _ramp(foci - np.quantile(foci, 1 - BPE_EXTENT[bpe]) + 0.6, 2)
-    recombined += BPE_STRENGTH[bpe] * gland * enhancing * (1 + 0.2 * texture(2.5))
+    # Background enhancement is a haze with fine stipple. Sharp clumps would be a lesion.
+    extent = _ramp(gland_depth - 1 + BPE_EXTENT[bpe] ** 0.5, 0.75)
+    stipple = 0.18 * texture(1.5) + 0.2 * texture(3.3) + 0.08 * texture(8)
+    recombined += BPE_STRENGTH[bpe] * extent * (1 + stipple)
 
     boxes = []
     for lesion in lesions:
@@ -86,8 +89,7 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         low_energy += 55 * mass
         left, top, width, height = cv2.boundingRect((mass > 0.4).view(np.uint8))
         boxes.append((left / columns, top / rows, (left + width) / columns, (top + height) / rows))
-    fields = (np.asarray(field, np.float32) for field in (body, low_energy, recombined))
-    return Anatomy(*fields, boxes)  # type: ignore[call-arg,arg-type]
+    return Anatomy(body.astype(np.float32), low_energy, recombined, boxes)
 
 
 def _mass(dx: Field, dy: Field, radius: float, ragged: Field, random: Generator) -> Field:
@@ -96,7 +98,7 @@ def _mass(dx: Field, dy: Field, radius: float, ragged: Field, random: Generator)
         0.22 / order * np.cos(order * angle + random.uniform(0, 2 * np.pi))
         for order in (2, 3, 5, 8)
     )
-    return _ramp(radius * (1.08 + lobes + 0.09 * ragged) - np.hypot(dx, dy), 0.3 * radius)
+    return _ramp(radius * (1.18 + lobes + 0.09 * ragged) - np.hypot(dx, dy), 0.42 * radius)
 
 
 def _vessels(body: NDArray[np.bool_], length: float, middle: float, random: Generator) -> Field:

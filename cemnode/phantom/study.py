@@ -43,7 +43,7 @@ class Phantom:
         return [(x0 * columns, y0 * rows, x1 * columns, y1 * rows) for x0, y0, x1, y1 in boxes]
 
 
-DEMO = Phantom(seed=1, bpe="mild", lesions=(Lesion("L"),))
+DEMO = Phantom(seed=1, lesions=(Lesion("L"),))
 
 
 def simulate_study(phantom: Phantom) -> list[Dataset]:

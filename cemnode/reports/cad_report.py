@@ -51,7 +51,6 @@ def build(report: Report) -> list[Dataset]:
     document.update(_node(title, children))
 
     document.CompletionFlag, document.VerificationFlag = "COMPLETE", "UNVERIFIED"
-    document.ContentDate = document.ContentTime = None  # set on signing
     document.PerformedProcedureCodeSequence = []
     document.ReferencedPerformedProcedureStepSequence = []
     library = sr.ContainerContentItem(IMAGE_LIBRARY)

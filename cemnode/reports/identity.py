@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Any
 
-import highdicom as hd
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
@@ -30,10 +29,11 @@ def series_arguments(report: Report, kind: OutputKind, offset: int = 0) -> dict[
     """What highdicom's constructors need for a new series. Later versions have higher numbers."""
     state = "" if report.result.status == "complete" else f" {report.result.status.upper()}"
     number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
+    description = f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)"
     return {
         "series_instance_uid": new_uid(),
         "series_number": number,
-        "series_description": f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)",
+        "series_description": description,
         "manufacturer": PRODUCT,
         "manufacturer_model_name": PRODUCT,
         "software_versions": __version__,
@@ -51,13 +51,13 @@ def anonymous(source: Dataset) -> Dataset:
     return blank
 
 
-def sign(output: hd.SOPClass, report: Report) -> Dataset:
+def sign(output: Dataset, report: Report) -> Dataset:
     for keyword in ("StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *ISSUER_SEQUENCES):
         if keyword in report.subject:
             output[keyword] = deepcopy(report.subject[keyword])
     day, time = report.created.strftime("%Y%m%d"), report.created.strftime("%H%M%S.%f")
     output.SeriesDate, output.SeriesTime = day, time
-    if "ContentDate" in output:
+    if output.Modality != "PR":
         output.ContentDate, output.ContentTime = day, time
     return output
 

@@ -25,7 +25,9 @@ def build(report: Report) -> list[Dataset]:
     )
     content = sr.MeasurementReport(
         sr.ObservationContext(
-            observer_device_context=sr.ObserverContext(dcm("121007", "Device"), device)
+            observer_device_context=sr.ObserverContext(
+                sr.CodedConcept("121007", "DCM", "Device"), device
+            )
         ),
         procedure_reported=codes.IMAGING_PROCEDURE,
         imaging_measurements=[*_lesion_groups(report), *_summary_groups(report)],

@@ -23,7 +23,7 @@ def build(report: Report) -> list[Dataset]:
             (view, report.sources[uid])
             for view in report.result.views
             for uid in (view.recombined_uid, view.low_energy_uid)
-            if view.laterality == side and view.marks and uid in report.sources
+            if view.laterality == side and view.marks and uid and uid in report.sources
         ]
         for number, (view, source) in enumerate(marked, 1):
             states.append(_state(report, view, source, series | {"instance_number": number}))

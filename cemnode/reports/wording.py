@@ -39,10 +39,13 @@ def headline(result: StudyResult) -> str:
     if not result.views:
         return "NOT ANALYSED: no view of this study could be assessed."
     incomplete = "INCOMPLETE. " if result.not_assessed or result.missing_views else ""
-    by_suspicion = sorted(
-        SIDES, key=lambda s: -result.breasts[s].score if s in result.breasts else -1
-    )
-    return incomplete + " ".join(breast_summary(result, side) for side in by_suspicion)
+
+    def urgency(side: str) -> tuple[bool, float]:
+        marked = any(view.marks for view in result.views if view.laterality == side)
+        return marked, result.breasts[side].score if side in result.breasts else 1
+
+    sides = sorted(SIDES, key=urgency, reverse=True)
+    return incomplete + " ".join(breast_summary(result, side) for side in sides)
 
 
 def breast_summary(result: StudyResult, side: str) -> str:
@@ -52,7 +55,8 @@ def breast_summary(result: StudyResult, side: str) -> str:
     marks = sum(len(view.marks) for view in views)
     where = ", ".join(view.label for view in views if view.marks or not marks)
     count = f"{marks} suspicious mark{'s' * (marks > 1)}" if marks else "no mark"
-    return f"{SIDES[side]} breast: {count} on {where}; suspicion score {result.breasts[side].score:.2f}."
+    score = result.breasts[side].score
+    return f"{SIDES[side]} breast: {count} on {where}; suspicion score {score:.2f}."
 
 
 def bpe_summary(result: StudyResult) -> str:

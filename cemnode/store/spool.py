@@ -11,7 +11,7 @@ class Spool:
     root: Path
 
     def write(self, *parts: bytes | memoryview) -> str:
-        """Returns the name to index. Until then nothing refers to the file, so it needs no rename."""
+        """Returns the name to index. Nothing refers to the file until then, so no rename."""
         token = uuid4().hex
         name = f"{token[:2]}/{token}.dcm"
         path = self.path(name)

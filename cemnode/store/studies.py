@@ -62,7 +62,7 @@ class Studies:
         new_rows: list[Version | Delivery],
         withhold_unsent: bool = False,
     ) -> bool:
-        """Record the result with its outputs and deliveries, unless another object has come since."""
+        """Record the result with its outputs and deliveries, unless an object has come since."""
         with self.sessions.begin() as session:
             current = session.get_one(Study, study.id)
             if current.revision != study.revision:

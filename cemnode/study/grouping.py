@@ -63,7 +63,7 @@ def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Groupi
     # Other devices spell names their own way, so only the ID of their objects is compared.
     patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
     if differing := differing_attributes(patients):
-        grouping.refusal = f"the study holds images of more than one patient (they differ in {', '.join(differing)})"
+        grouping.refusal = f"the study holds more than one patient (by {' and '.join(differing)})"
     elif len(images) > MAX_CEM_IMAGES:
         grouping.refusal = f"the study has more than the limit of {MAX_CEM_IMAGES} CEM images"
     else:
@@ -86,7 +86,7 @@ def _group_position(images: list[Header], channels: Collection[Role], grouping: 
     used = {image.uid for image in (*recombined, *lows.values(), *highs.values())}
     unknown = [image for image in images if image.role is Role.OTHER]
 
-    # Each kind of image counts the exposures. One that counts more than REC shows that some lack it.
+    # Each kind of image counts the exposures. A count above REC's shows that some lack it.
     raw = having(Role.RECOMBINED, True)
     kinds = [raw, low_energy, high_energy, having(Role.LOW_ENERGY, True)]
     witnesses = max(kinds, key=len)

@@ -27,7 +27,7 @@ def augment(sample: Sample, settings: Augmentation, random: Generator) -> Sample
 def _warp(
     shape: tuple[int, ...], settings: Augmentation, random: Generator
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """For each output pixel, where it comes from: a flip, an affine map and a smooth deformation."""
+    """Where each output pixel comes from: a flip, an affine map and a smooth deformation."""
     rows, columns = shape
     y, x = np.meshgrid(
         np.arange(rows, dtype=np.float32) - (rows - 1) / 2,
@@ -55,7 +55,7 @@ def _rewindow(pixels: Picture, settings: Augmentation, random: Generator) -> Pic
     grey = pixels.astype(np.float32)
     grey += random.uniform(-0.7, 0.7) * (grey - cv2.GaussianBlur(grey, (0, 0), 0.8))
     gain = float(np.exp(random.uniform(-1, 1) * settings.contrast))
-    grey = (grey - BASELINE_GREY) * gain + BASELINE_GREY + random.uniform(-6, 6)
+    grey[:] = (grey - BASELINE_GREY) * gain + BASELINE_GREY + random.uniform(-6, 6)
     grey += random.standard_normal(grey.shape, np.float32) * random.uniform(0, settings.noise)
     # The skin line fades into the background; a plain mask would leave a halo there.
     edge = np.minimum(pixels / np.float32(BASELINE_GREY / 2), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from cemnode.analysis.results import BPE_LEVELS
 from cemtrain.dataset import Case, Dataset, Polygon
 from cemtrain.errors import DataError
-from cemtrain.sheets import Row, read_table
+from cemtrain.sheets import Row, index_rows, read_table
 
 TABLES = Path(__file__).parent / "tables"
 FOLD_COUNT = 5
@@ -26,17 +26,11 @@ def import_cdd_cesm(
     columns = ["Image_name", "Patient_ID", "Side", "Type", "View", "BIRADS", "Machine", PATHOLOGY]
     rows = read_table(_find(source, "*manual?annotations*.xlsx"), columns)
     outlines = _read_outlines(_find(source, "*hand?drawn?segmentations*.csv"))
-    fold_of = {
-        row.integer("Patient_ID"): row.integer("fold")
-        for row in read_table(folds, ["Patient_ID", "fold"])
-    }
-    readings = {
-        _name(row["Image_name"]): [
-            BPE_LEVELS.index(row.one_of(text, BPE_LEVELS, "a reading"))
-            for text in row.starting_with("reading")
-        ]
-        for row in read_table(grades, ["Image_name", "reading_1"])
-    }
+    fold_of = index_rows(
+        read_table(folds, ["Patient_ID", "fold"]),
+        lambda row: (row.integer("Patient_ID"), row.integer("fold")),
+    )
+    readings = index_rows(read_table(grades, ["Image_name", "reading_1"]), _readings)
     pictures = {
         _name(path.name): path
         for path in sorted(source.rglob("*"))
@@ -106,6 +100,11 @@ def _find(source: Path, pattern: str) -> Path:
 def _name(text: str) -> str:
     """Tables and files disagree about extensions and trailing spaces."""
     return re.sub(r"\s*\.(jpe?g|png)$", "", text.strip(), flags=re.IGNORECASE).upper()
+
+
+def _readings(row: Row) -> tuple[str, list[int]]:
+    levels = [row.one_of(text, BPE_LEVELS, "a reading") for text in row.starting_with("reading")]
+    return _name(row["Image_name"]), list(map(BPE_LEVELS.index, levels))
 
 
 def _read_outlines(path: Path) -> dict[str, list[Polygon]]:

@@ -40,7 +40,7 @@ def main(argv: list[str] | None = None) -> int:
         type=Path,
         nargs="+",
         metavar="RUN",
-        help="runs of the same recipe, each scored on the fold it held out (default: the run itself)",
+        help="runs of the same recipe, each scored on its held-out fold (default: RUN)",
     )
     command.set_defaults(command=_export)
 

@@ -1,4 +1,4 @@
-"""Score bundles as users run them: the cases become DICOM files and go through `cemnode analyze`."""
+"""Score bundles as users run them: cases become DICOM files and go through `cemnode analyze`."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from pydicom import Dataset as DicomDataset
 
+from cemnode.analysis.models import Models
 from cemnode.analysis.results import BPE_LEVELS, NOTICE, StudyResult, ViewResult
 from cemnode.imaging.frame import Picture
 from cemnode.phantom.mammogram import Exposure, mammogram
@@ -32,6 +33,7 @@ PATIENTS_PER_BATCH = 16  # bounds the disk space taken by DICOM files
 
 def evaluate(dataset: Dataset, cases: Sequence[Case], bundles: dict[str, Path]) -> dict[str, Any]:
     """`bundles` holds the `[models]` settings that differ from the released ones."""
+    _check_unseen(cases, bundles)
     ordered = sorted(cases, key=lambda case: case.patient)
     patients = [list(own) for _, own in groupby(ordered, key=lambda case: case.patient)]
     outcomes = []
@@ -46,12 +48,22 @@ def evaluate(dataset: Dataset, cases: Sequence[Case], bundles: dict[str, Path]) 
     }
 
 
+def _check_unseen(cases: Sequence[Case], bundles: dict[str, Path]) -> None:
+    models = Models.load(bundles.get("detector"), bundles.get("bpe"))
+    for manifest in (models.detector.manifest, models.classifier.manifest):
+        unseen = manifest.measured.get("weights_held_out_fold")
+        if seen := sorted({case.fold for case in cases} - {unseen}):
+            raise DataError(
+                f"{manifest.name} was trained on fold {seen[0]}, so its score would flatter"
+            )
+
+
 def as_dicom(case: Case, picture: Picture) -> tuple[DicomDataset, np.ndarray, np.ndarray]:
     """The crop on a full detector, with the scale and offset from picture to stored coordinates."""
     rows, columns = picture.shape
     if rows == columns:  # a reduced copy, stretched square
         rows, columns = USUAL_CROP_SHAPE
-    canvas = np.zeros(np.maximum(DETECTOR_SHAPE, (rows, columns)), np.uint8)
+    canvas = np.zeros((max(DETECTOR_SHAPE[0], rows), max(DETECTOR_SHAPE[1], columns)), np.uint8)
     top = (canvas.shape[0] - rows) // 2
     left = 0 if case.side == "L" else canvas.shape[1] - columns
     canvas[top : top + rows, left : left + columns] = cv2.resize(picture, (columns, rows))

@@ -15,7 +15,8 @@ CREDIT = (
     "licensed CC BY 4.0. Pathology and outlines are the work of its radiologists."
 )
 SHARED_LIMITS = (
-    "One centre, and 8-bit exports with a window of their own each. Never validated on vendor DICOM.",
+    "One centre, and 8-bit exports that each have their own window.",
+    "Never validated on vendor DICOM.",
     "It sees the recombined image only, as a breast crop stretched to a fixed shape.",
 )
 LIMITS = {
@@ -52,18 +53,14 @@ def model_card(manifest: DetectorManifest | BpeManifest, recipe: Recipe, dataset
         + ("." if fold is None else f", and never saw fold {fold}.")
         + f" {manifest.labels}",
         "## Results",
-        f"Out-of-fold, on {results['images']} images (folds scored: {scored}). Each fold was scored by "
-        "a run of this recipe that never saw it. Intervals are 95%, from resampling patients.",
+        f"Out-of-fold, on {results['images']} images (folds scored: {scored}). Each fold was "
+        "scored by a run of this recipe that never saw it, so with several folds the figures "
+        "describe the recipe rather than these weights. "
+        "Intervals are 95%, from resampling patients.",
         figures_table(results),
     ]
     if isinstance(manifest, DetectorManifest):
-        text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
-        if point := manifest.operating_point:
-            text += (
-                " With each fold judged by a threshold from the others, breast sensitivity is "
-                f"{point.sensitivity:.1%} ({point.cancers} cancers) and specificity {point.specificity:.1%}."
-            )
-        sections.append(text)
+        sections.append(_threshold_text(manifest))
     settings = recipe.model_dump(mode="json", exclude={"labels"})
     sections += [
         "## Limits",
@@ -81,3 +78,14 @@ def figures_table(results: dict[str, Any]) -> str:
             low, high = results[key]["interval"]
             rows.append(f"| {title} | {results[key]['value']:.3f} | {low:.3f} to {high:.3f} |")
     return "\n".join(rows)
+
+
+def _threshold_text(manifest: DetectorManifest) -> str:
+    text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
+    if point := manifest.operating_point:
+        text += (
+            " With each fold judged by a threshold from the others, breast sensitivity is "
+            f"{point.sensitivity:.1%} ({point.cancers} cancers) "
+            f"and specificity {point.specificity:.1%}."
+        )
+    return text

@@ -15,7 +15,7 @@ GREY_SPREAD = 32  # brings typical enhancement to the spread of an ImageNet pict
 
 
 class Network(nn.Module, ABC):
-    """`forward` takes grey levels (batch, channel, row, column) and returns the bundle's outputs."""
+    """`forward` takes grey levels (batch, channel, row, column) and gives a bundle's outputs."""
 
     backbone: nn.Module
     output_names: tuple[str, ...]

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from zipfile import BadZipFile
 
 import openpyxl
@@ -13,6 +14,9 @@ import openpyxl
 from cemtrain.errors import DataError
 
 HEADER_SEARCH_ROWS = 20
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     """The non-empty rows under the first header that has all `columns`, in any letter case."""
     wanted = {_key(column) for column in columns}
     try:
-        for grid in _readings(path):
+        for grid in _grids(path):
             for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
                 header = [_key(cell) for cell in cells]
                 if wanted <= set(header):
@@ -61,7 +65,17 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
     raise DataError(f"{path} has no header row with the columns {', '.join(columns)}")
 
 
-def _readings(path: Path) -> Iterable[list[list[str]]]:
+def index_rows(rows: Iterable[Row], entry: Callable[[Row], tuple[K, V]]) -> dict[K, V]:
+    """A repeated row is harmless; one that contradicts an earlier row is an error."""
+    index: dict[K, V] = {}
+    for row in rows:
+        key, value = entry(row)
+        if index.setdefault(key, value) != value:
+            raise DataError(f"{row.place}: {key} is listed before with other values")
+    return index
+
+
+def _grids(path: Path) -> Iterable[list[list[str]]]:
     """The file as a grid of trimmed text: once per worksheet, or once per likely separator."""
     if path.suffix.lower() == ".xlsx":
         for sheet in openpyxl.load_workbook(path, data_only=True):

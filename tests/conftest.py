@@ -1,0 +1,52 @@
+import os
+from copy import deepcopy
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cemnode.config import Config
+from cemnode.node.files import ImageFile
+from cemnode.node.pipeline import open_pipeline
+from cemnode.phantom.study import simulate_study, write_study
+from tests.support.images import SMALL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (folder := os.environ.get("CEMNODE_TEST_DATA")):
+        pytest.skip("CEMNODE_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    with open_pipeline(Config()) as pipeline:
+        yield pipeline
+
+
+@pytest.fixture(scope="session")
+def _small_study():
+    return simulate_study(SMALL)
+
+
+@pytest.fixture
+def study(_small_study):
+    """LE, HE and REC of R CC, R MLO, L CC and L MLO, in that order, with a cancer on the left."""
+    return deepcopy(_small_study)
+
+
+@pytest.fixture
+def analyse(pipeline, tmp_path_factory):
+    """Analyse data sets or files as one study."""
+
+    def analyse(*images):
+        paths = [image for image in images if isinstance(image, Path)]
+        datasets = [image for image in images if not isinstance(image, Path)]
+        paths += write_study(datasets, tmp_path_factory.mktemp("study"))
+        return pipeline.analyse([ImageFile.read(path) for path in paths])
+
+    return analyse

@@ -1,0 +1,91 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cemnode.analysis.boxes import iou
+from cemnode.analysis.results import BPE_LEVELS
+from cemnode.cli.main import main
+from cemnode.phantom.anatomy import Lesion
+from cemnode.phantom.study import simulate_study, write_study
+from cemnode.study.position import Position
+from tests.support.images import REC, SMALL, changed, with_modifier
+
+
+def run_analyze(tmp_path, *options):
+    status = main(["analyze", str(tmp_path), "--out", str(tmp_path / "out"), *map(str, options)])
+    (folder,) = (tmp_path / "out").iterdir()
+    return status, folder, json.loads((folder / "result.json").read_text())
+
+
+def test_result_json_has_the_documented_shape(study, tmp_path):
+    write_study(study[6:], tmp_path)
+    status, folder, result = run_analyze(tmp_path)
+    assert (status, folder.name) == (0, study[0].StudyInstanceUID)
+    assert (result["status"], result["reasons"]) == ("complete", [])
+    assert result["missing_views"] == ["R CC", "R MLO"]
+    assert "Research use only" in result["notice"]
+    views = result["views"]
+    uids = [views[0][f"{role}_uid"] for role in ("low_energy", "high_energy", "recombined")]
+    assert uids == [image.SOPInstanceUID for image in study[6:9]]
+    strongest = max(finding["score"] for view in views for finding in view["findings"])
+    assert result["breasts"] == {"L": {"score": strongest, "bpe": result["bpe"]}}
+    assert sum(result["bpe"]["probabilities"]) == pytest.approx(1, abs=1e-5)
+    assert (len(list(folder.glob("*.dcm"))), len(list(folder.glob("*.png")))) == (4, 3)
+
+
+@pytest.mark.parametrize(("side", "other"), ["LR", "RL"])
+def test_the_cancer_is_marked_where_it_is_and_the_other_breast_is_left_alone(analyse, side, other):
+    phantom = replace(SMALL, seed=7, lesions=(Lesion(side, height=0.3),), roles=(REC,))
+    for view in analyse(*simulate_study(phantom)).result.views:
+        if view.laterality == other:
+            assert not view.marks
+        else:
+            truth = np.array(phantom.lesion_boxes(Position(side, view.view)))
+            assert iou(np.array(view.marks[0].box), truth)[0] > 0.3
+
+
+def test_stronger_background_enhancement_grades_higher(analyse):
+    def mean_grade(level):
+        phantom = replace(SMALL, bpe=level, lesions=(), roles=(REC,), positions=SMALL.positions[:2])
+        return np.dot(analyse(*simulate_study(phantom)).result.bpe.probabilities, range(4))
+
+    assert (np.diff([mean_grade(level) for level in BPE_LEVELS]) > 0).all()
+
+
+def test_a_view_that_is_not_assessed_feeds_no_score(analyse, study):
+    spot = with_modifier(changed(study[8], ImageLaterality="R"), "399055006")
+    with_spot, without = analyse(study[2], spot).result, analyse(study[2]).result
+    assert with_spot.status == "partial"
+    assert (with_spot.breasts, with_spot.bpe) == (without.breasts, without.bpe)
+
+
+def test_a_site_rule_admits_another_vendor(study, tmp_path):
+    write_study([changed(study[8], ImageType=r"DERIVED\PRIMARY\\IODINE")], tmp_path)
+    assert run_analyze(tmp_path)[2]["status"] == "skipped"
+    (tmp_path / "site.toml").write_text('[[rules]]\nrole = "REC"\nmatch = { ImageType = "IODINE" }')
+    assert run_analyze(tmp_path, "--config", tmp_path / "site.toml")[2]["status"] == "complete"
+
+
+def test_a_second_run_leaves_no_output_of_the_first(study, tmp_path):
+    write_study([study[8]], tmp_path)
+    run_analyze(tmp_path)
+    write_study([study[8], changed(study[2], PatientID="somebody else")], tmp_path)
+    assert [path.name for path in run_analyze(tmp_path)[1].iterdir()] == ["result.json"]
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
+def test_a_study_uid_never_becomes_a_path(study, tmp_path):
+    write_study([changed(study[8], StudyInstanceUID="../escaped")], tmp_path)
+    assert run_analyze(tmp_path)[1].name.startswith("study-")
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_nothing_to_analyse_is_an_error(tmp_path, capsys):
+    assert main(["analyze", str(tmp_path / "absent"), "--out", str(tmp_path)]) == 2
+    assert "absent is not a file or folder" in capsys.readouterr().err
+
+
+def test_a_phantom_is_the_same_every_time(study):
+    assert simulate_study(SMALL) == study

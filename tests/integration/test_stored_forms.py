@@ -1,0 +1,165 @@
+"""One picture scores the same, and its box lands on the same tissue, however it is stored."""
+
+import cv2
+import numpy as np
+import pytest
+
+from cemnode.imaging.decode import read_raster
+from cemnode.phantom.study import write_study
+from tests.support.images import REC, as_jpeg_2000, item, picture_of, tiny, with_pixels
+from tests.support.peers import dcmtk
+
+TOLERANCE = 0.02
+
+
+def window(low, high):
+    return {"WindowCenter": (low + high) / 2 + 0.5, "WindowWidth": high - low + 1}
+
+
+def linear(image, grey, low=1000, gain=4, bits=12, dtype=np.uint16, **attributes):
+    stored = (grey.astype(int) * gain + low).astype(dtype)
+    return with_pixels(image, stored, bits, **window(low, low + 255 * gain) | attributes)
+
+
+def sigmoid(image, grey):
+    share = np.clip(grey / 255, 1e-3, 1 - 1e-3)
+    stored = np.rint(2000 + 900 / 4 * np.log(share / (1 - share))).astype(np.uint16)
+    windows = {"WindowCenter": [2000, 1500], "WindowWidth": [900, 300]}
+    return with_pixels(image, stored, VOILUTFunction="SIGMOID", **windows)
+
+
+def lookup_table(image, grey):
+    table = item(LUTDescriptor=[2048, 500, 14])
+    table.add_new("LUTData", "OW", (np.linspace(0, 1, 2048) ** 1.5 * 16383).astype("<u2").tobytes())
+    stored = np.rint(500 + (grey / 255) ** (1 / 1.5) * 2047).astype(np.uint16)
+    return with_pixels(image, stored, WindowCenter=None, WindowWidth=None, VOILUTSequence=[table])
+
+
+def monochrome1(image, grey):
+    return linear(image, 255 - grey, photometric="MONOCHROME1", PresentationLUTShape="INVERSE")
+
+
+def padded(image, grey, low=4095, high=4095):
+    noise = np.random.default_rng(0).integers(low, high + 1, grey.shape)
+    image = linear(image, grey)
+    image = with_pixels(image, np.where(grey, image.pixel_array, noise).astype(np.uint16))
+    image.add_new("PixelPaddingValue", "US", low)
+    image.add_new("PixelPaddingRangeLimit", "US", high)
+    return image
+
+
+def zero_air(image, grey):
+    image = linear(image, grey)
+    return with_pixels(image, image.pixel_array * (grey > 0))
+
+
+def labelled(image, grey):
+    grey = grey.copy()
+    left = grey.shape[1] - 150
+    cv2.putText(grey, "L CC", (left, 45), cv2.FONT_HERSHEY_SIMPLEX, 1.4, 255, 5)
+    grey[-50:-10, left : left + 130] = 200
+    return linear(image, grey)
+
+
+FORMS = {
+    "8 bits": lambda i, g: linear(i, g, 0, 1, 8, np.uint8),
+    "14 bits": lambda i, g: linear(i, g, 7000, 16, 14),
+    "16 bits": lambda i, g: linear(i, g, 0, 257, 16),
+    "signed": lambda i, g: linear(i, g, -600, 4, 12, np.int16),
+    "no window": lambda i, g: linear(i, g, 0, 16, WindowCenter=None, WindowWidth=None),
+    "rescaled": lambda i, g: linear(
+        i, g, RescaleSlope=2, RescaleIntercept=-2000, **window(0, 2040)
+    ),
+    "darker window": lambda i, g: linear(i, g, **window(1255, 2275)),
+    "brighter window": lambda i, g: linear(i, g, **window(745, 1765)),
+    "sigmoid": sigmoid,
+    "VOI LUT": lookup_table,
+    "MONOCHROME1": monochrome1,
+    "white padding": padded,
+    "padding range": lambda i, g: padded(i, g, 0, 658),
+    "air stored as zero": zero_air,
+    "burned-in label": labelled,
+    "wrong orientation": lambda i, g: linear(i, g, PatientOrientation=["P", "L"]),
+}
+TURNS = {
+    "mirrored": (np.fliplr, ["P", "R"]),
+    "upside down": (np.flipud, ["A", "L"]),
+    "half turn": (np.flip, ["P", "L"]),
+    "sideways": (np.transpose, ["R", "A"]),
+}
+
+
+@pytest.fixture(params=["phantom", "P1_L_CM_MLO", "P3_L_CM_CC"])
+def grey(request, study):
+    if request.param == "phantom":
+        return picture_of(study[8])
+    folder = request.getfixturevalue("shared") / "cdd-cesm" / "Subtracted images of CDD-CESM"
+    real = cv2.imread(str(folder / f"{request.param}.png"), cv2.IMREAD_GRAYSCALE)
+    return np.pad(cv2.resize(real, (600, 1040)), ((60, 70), (0, 300)))
+
+
+def only_view(analysis):
+    assert analysis.result.status == "complete", analysis.result.reasons
+    return analysis.result.views[0]
+
+
+def scores(view):
+    return pytest.approx([view.score, *view.bpe.probabilities], abs=TOLERANCE)
+
+
+def test_intensity_encodings(analyse, grey):
+    plain = only_view(analyse(linear(tiny(REC), grey)))
+    for name, form in FORMS.items():
+        view = only_view(analyse(form(tiny(REC), grey)))
+        assert [view.score, *view.bpe.probabilities] == scores(plain), name
+        assert view.findings[0].box == pytest.approx(plain.findings[0].box, abs=5), name
+
+
+@pytest.mark.parametrize("stated", [True, False])
+def test_orientations(analyse, grey, stated):
+    plain = only_view(analyse(linear(tiny(REC), grey)))
+    x0, y0, x1, y1 = np.rint(plain.findings[0].box).astype(int)
+    marked = np.zeros_like(grey)
+    marked[y0:y1, x0:x1] = 1
+    for name, (turn, directions) in TURNS.items():
+        image = linear(tiny(REC), turn(grey), PatientOrientation=directions if stated else None)
+        view = only_view(analyse(image))
+        assert [view.score, *view.bpe.probabilities] == scores(plain), name
+        x, y, width, height = cv2.boundingRect(np.ascontiguousarray(turn(marked)))
+        assert view.findings[0].box == pytest.approx((x, y, x + width, y + height), abs=2), name
+
+
+def test_air_as_grey_as_tissue(analyse, study):
+    grey = picture_of(study[8])
+    plain = only_view(analyse(linear(study[8], grey)))
+    view = only_view(analyse(linear(study[8], np.where(grey, grey, 52))))
+    assert view.score == pytest.approx(plain.score, abs=TOLERANCE)
+    assert view.findings[0].box == pytest.approx(plain.findings[0].box, abs=5)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("dcmconv", "+ti"),
+        ("dcmconv", "+tb"),
+        ("dcmconv", "+td"),
+        ("dcmcjpeg", "+e1"),
+        ("dcmcjpeg", "+el"),
+        ("dcmcjpeg", "+e1", "+fs", "16"),
+        ("dcmcjpls",),
+        ("dcmcrle",),
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("form", ["8 bits", "14 bits", "signed"])
+def test_syntaxes_written_by_dcmtk_decode_exactly(study, tmp_path, command, form):
+    (plain,) = write_study([FORMS[form](study[8], picture_of(study[8]))], tmp_path)
+    assert dcmtk(*command, plain, tmp_path / "coded.dcm").returncode == 0
+    assert np.array_equal(read_raster(tmp_path / "coded.dcm").displayed(), picture_of(study[8]))
+
+
+@pytest.mark.parametrize("form", ["8 bits", "14 bits", "signed"])
+def test_jpeg_2000_decodes_exactly(study, tmp_path, form):
+    image = FORMS[form](study[8], picture_of(study[8]))
+    (path,) = write_study([as_jpeg_2000(image)], tmp_path)
+    assert np.array_equal(read_raster(path).displayed(), picture_of(study[8]))

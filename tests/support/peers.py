@@ -1,0 +1,116 @@
+"""Real DICOM peers and node processes, on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+
+from pydicom import dcmread
+
+LOOPBACK = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+@contextmanager
+def server(command, port, log):
+    with log.open("a") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output)
+    try:
+        wait_for(lambda: process.poll() is not None or is_listening(port))
+        assert process.poll() is None, log.read_text()
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def dcmtk(tool, *arguments):
+    """pynetdicom installs programs of the same names, so the system's are asked for by path."""
+    command = [f"/usr/bin/{tool}", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, errors="replace")
+
+
+def storescu(port, paths, *options, sender="MODALITY", called="CEMNODE"):
+    return dcmtk("storescu", "-R", *options, "-aet", sender, "-aec", called, LOOPBACK, port, *paths)
+
+
+@contextmanager
+def storescp(folder, port):
+    """Yields a function that lists the objects received so far."""
+    folder.mkdir(exist_ok=True)
+    command = ["/usr/bin/storescp", "-aet", "PACS", "-od", folder, port]
+    with server(command, port, folder.with_suffix(".log")):
+        yield lambda: [dcmread(path) for path in sorted(folder.iterdir())]
+
+
+def write_config(folder, port, pacs_port, quiet_seconds=600, sender="MODALITY"):
+    path = folder / "node.toml"
+    path.write_text(f"""
+        [node]
+        ae_title = "CEMNODE"
+        host = "{LOOPBACK}"
+        port = {port}
+        data_dir = "data"
+        quiet_seconds = {quiet_seconds}
+
+        [[sources]]
+        ae_title = "{sender}"
+
+        [[destinations]]
+        name = "pacs"
+        ae_title = "PACS"
+        host = "{LOOPBACK}"
+        port = {pacs_port}
+    """)
+    return path
+
+
+def serve(config, port):
+    command = [sys.executable, "-m", "cemnode", "serve", "--config", config]
+    return server(command, port, config.with_name("node.log"))
+
+
+@contextmanager
+def orthanc(folder, dicom_port, node_port):
+    """Yields a function that calls its REST interface."""
+    http_port = free_port()
+    settings = {
+        "StorageDirectory": str(folder / "orthanc"),
+        "IndexDirectory": str(folder / "orthanc"),
+        "HttpPort": http_port,
+        "RemoteAccessAllowed": False,
+        "DicomAet": "PACS",
+        "DicomPort": dicom_port,
+        "DicomModalities": {"cemnode": ["CEMNODE", LOOPBACK, node_port]},
+    }
+    (folder / "orthanc.json").write_text(json.dumps(settings))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(path, body=None):
+        with opener.open(f"http://{LOOPBACK}:{http_port}{path}", body) as reply:
+            content = reply.read()
+            return json.loads(content) if "json" in reply.headers["Content-Type"] else content
+
+    with server(["/usr/sbin/Orthanc", folder / "orthanc.json"], http_port, folder / "orthanc.log"):
+        yield call

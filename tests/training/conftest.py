@@ -1,0 +1,58 @@
+import csv
+import json
+
+import cv2
+import numpy as np
+import openpyxl
+import pytest
+
+from cemnode.phantom.anatomy import Lesion, draw_breast
+from cemtrain.cdd_cesm import PATHOLOGY
+from cemtrain.cli import main
+
+COLUMNS = ["Image_name", "Patient_ID", "Side", "Type", "BIRADS", "View", "Machine", PATHOLOGY]
+
+
+@pytest.fixture(scope="session")
+def download(tmp_path_factory):
+    """Sixteen phantom patients in the layout of CDD-CESM, with its trailing spaces."""
+    folder = tmp_path_factory.mktemp("download")
+    (pictures := folder / "Subtracted images of CDD-CESM").mkdir()
+    workbook, random = openpyxl.Workbook(), np.random.default_rng(0)
+    workbook.active.append(COLUMNS)
+    outlines = [["#filename", "region_shape_attributes"]]
+    folds, grades = [["Patient_ID", "fold"]], [["Image_name", "reading_1", "reading_2"]]
+    for patient in range(16):
+        name, malignant = f"P{patient}_L_CM_CC", patient % 2
+        lesions = [Lesion("L", 40, height=random.uniform(-0.3, 0.3))] * malignant
+        anatomy = draw_breast("CC", 3 * (patient // 2 % 2), lesions, random)
+        picture = (anatomy.recombined * anatomy.inside).clip(0, 255).astype(np.uint8)
+        cv2.imwrite(str(pictures / f"{name} .jpg"), picture)
+        birads, pathology = ("5$2", "Malignant") if malignant else (1, "Normal")
+        workbook.active.append([f"{name} ", patient, "L", "CESM", birads, "CC", 1, pathology])
+        for box in anatomy.lesion_boxes:
+            x0, y0, x1, y1 = np.multiply(box, picture.shape[::-1] * 2)
+            circle = {
+                "name": "circle",
+                "cx": (x0 + x1) / 2,
+                "cy": (y0 + y1) / 2,
+                "r": (x1 - x0) / 2,
+            }
+            for shape in (circle, {"name": "point", "cx": 1, "cy": 1}):
+                outlines.append([f"{name}.jpg", json.dumps(shape)])
+        folds.append([patient, patient // 12])
+        grades.append([name, *[("minimal", "marked")[patient // 2 % 2]] * 2])
+    workbook.save(folder / "Radiology-manual-annotations.xlsx")
+    tables = {"Radiology_hand_drawn_segmentations_v2": outlines, "folds": folds, "grades": grades}
+    for name, rows in tables.items():
+        with (folder / f"{name}.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data(download, tmp_path_factory):
+    out = tmp_path_factory.mktemp("data")
+    tables = ["--folds", download / "folds.csv", "--grades", download / "grades.csv"]
+    assert main(list(map(str, ["import", "cdd-cesm", download, "--out", out, *tables]))) == 0
+    return out

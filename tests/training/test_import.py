@@ -1,0 +1,70 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from cemnode.analysis.models import cut_channels
+from cemnode.imaging.raster import Raster
+from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
+from cemtrain.dataset import Dataset
+from cemtrain.errors import DataError
+from cemtrain.sheets import read_table
+from tests.support.images import REC
+
+
+def imported(source, out):
+    return import_cdd_cesm(source, out, TABLES / "folds.csv", TABLES / "bpe-model-labelled.csv")
+
+
+def test_names_labels_and_outlines(data):
+    normal, malignant = Dataset.load(data).cases[2:4]
+    assert (normal.name, normal.pathology, normal.biopsied) == ("P2_L_CM_CC", "normal", False)
+    assert (malignant.pathology, malignant.bpe_readings) == ("malignant", [3, 3])
+    assert (len(normal.outlines), len(malignant.outlines)) == (0, 1)
+
+
+def test_the_reduced_copy_is_whole_and_no_image_is_refused_or_turned_wrongly(shared, tmp_path):
+    dataset, notes = imported(shared / "cdd-cesm", tmp_path)
+    pathologies = Counter(case.pathology for case in dataset.cases)
+    assert pathologies == {"malignant": 269, "benign": 212, "normal": 331}
+    assert Counter(case.bpe_consensus for case in dataset.cases) == {0: 564, 1: 191, 2: 50, 3: 7}
+    assert notes == ["2 rows have no picture, such as P99_L_CM_MLO_2"]
+    for case in dataset.cases:
+        breast = cut_channels(Raster.from_picture(dataset.picture(case.recombined)), None)[REC]
+        turn = breast.frame.orientation
+        assert (turn.transpose, turn.mirror) == (False, case.side == "R"), case.name
+
+
+def test_the_full_size_copy(shared, tmp_path):
+    dataset, _ = imported(shared / "cdd-cesm-full-size", tmp_path)
+    assert len(dataset.cases) == 4
+    assert all(case.low_energy for case in dataset.cases)
+    assert max(np.max(o) for case in dataset.cases for o in case.outlines) > 512
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Patient_ID,fold\n7,3\n",
+        "\ufeffPATIENT ID;Fold\r\n\r\n7;3\r\n;\r\n",
+        "Our split\t\n\nfold\tpatient_id\n 3.0\t7 \n",
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    (tmp_path / "folds.csv").write_text(text, encoding="utf-8", newline="")
+    rows = read_table(tmp_path / "folds.csv", ["Patient_ID", "fold"])
+    assert [(row.integer("Patient_ID"), row.integer("fold")) for row in rows] == [(7, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Patient_ID,fold\n\n7,three\n", "row 3: fold is 'three'"),
+        ("Patient_ID,fold\n7,1\n7,2\n", "row 3: 7 is listed before with other values"),
+        ("Patient,split\n", "no header row"),
+    ],
+)
+def test_a_bad_table_is_named(download, tmp_path, text, message):
+    (tmp_path / "folds.csv").write_text(text)
+    with pytest.raises(DataError, match=message):
+        import_cdd_cesm(download, tmp_path, tmp_path / "folds.csv", download / "grades.csv")

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
+
+from cemtrain.bpe.metrics import quadratic_kappa, within_one_grade
+from cemtrain.dataset import Case
+from cemtrain.detector.calibration import calibrate, operating_point
+from cemtrain.detector.metrics import aufroc, auroc, breast_scores
+from cemtrain.lesions import merge_outlines
+from cemtrain.predictions import Detection, Grading, with_interval
+
+CANCER, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
+
+
+def case(patient, pathology="normal", readings=(), fold=0):
+    return Case.model_construct(
+        patient=patient, side="L", pathology=pathology, bpe_readings=list(readings), fold=fold
+    )
+
+
+def detection(patient, pathology, *found, outlined=True, fold=0):
+    cancers = [CANCER] if pathology == "malignant" and outlined else []
+    boxes, scores = [box for box, _ in found], [score for _, score in found]
+    arrays = np.reshape(cancers, (-1, 4)), np.reshape(boxes, (-1, 4)), np.array(scores)
+    return Detection(case(patient, pathology, fold=fold), *arrays)
+
+
+def test_auroc_is_per_breast_and_a_refused_image_is_a_miss():
+    images = [
+        detection(1, "normal", (ELSEWHERE, 0.9)),  # the other view of this breast is malignant
+        detection(1, "malignant", (CANCER, 0.1)),
+        detection(2, "malignant"),
+        detection(3, "benign", (ELSEWHERE, 0.5)),
+        detection(4, "normal", (ELSEWHERE, 0.2)),
+    ]
+    assert auroc([images]) == 0.5
+
+
+def test_aufroc_worked_by_hand():
+    images = [
+        detection(1, "malignant", (CANCER, 0.9), (CANCER, 0.85)),  # the second box is neither
+        detection(2, "malignant", ([0, 0, 10, 1], 0.7)),  # IoU 0.1 exactly
+        detection(3, "malignant", ([0, 0, 3, 3], 0.6), (CANCER, 0.3)),  # IoU 0.09 is false
+        detection(4, "malignant"),
+        detection(5, "benign", (CANCER, 0.8)),
+        detection(6, "malignant", (CANCER, 0.99), outlined=False),  # left out
+        *(detection(n, "normal", (ELSEWHERE, 0.1)) for n in range(7, 12)),
+    ]
+    # Ten images allow three false positives: 0.8, 0.6 and 0.1, behind 1, 2 and 3 cancers.
+    assert aufroc([images]) == pytest.approx((1 + 2 + 3) / 4 / 3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=30))
+def test_kappa_equals_scikit_learn(pairs):
+    pairs = [*pairs, (0, 1), (3, 3)]
+    gradings = [Grading(case(1, readings=[truth]), grade) for truth, grade in pairs]
+    expected = cohen_kappa_score(*zip(*pairs, strict=True), labels=range(4), weights="quadratic")
+    assert quadratic_kappa([gradings]) == pytest.approx(expected)
+
+
+def test_ties_go_up_and_a_refused_image_is_never_within_one_grade():
+    assert case(1, readings=[0, 2, 1]).bpe_consensus == 2
+    assert case(1, readings=[0, 0, 3]).bpe_consensus == 0
+    assert within_one_grade([[Grading(case(1, readings=[1]), g) for g in (2, None)]]) == 0.5
+
+
+def test_outlines_merge_until_stable():
+    def square(x, y):
+        return [(x, y), (x + 10, y + 10)]
+
+    # The third is far from both of the first two, and near the box that they make together.
+    outlines = [square(0, 0), square(14, 14), [(26, 0), (30, 2)], square(35, 0)]
+    boxes = [lesion.box.tolist() for lesion in merge_outlines(outlines, (100, 100))]
+    assert boxes == [[0, 0, 30, 24], [35, 0, 45, 10]]
+
+
+def test_the_threshold_marks_nine_cancers_in_ten_and_intervals_hold_the_value():
+    random = np.random.default_rng(0)
+    images = [
+        detection(
+            n,
+            "malignant" if n % 2 else "normal",
+            (CANCER, random.beta(2 + 3 * (n % 2), 4)),
+            fold=n % 5,
+        )
+        for n in range(200)
+    ]
+    calibration, threshold = calibrate(images)
+    truth, scores = breast_scores([images])
+    assert (calibration.apply(scores)[truth] >= threshold).mean() == 0.9
+    assert calibration.apply(scores).mean() == pytest.approx(0.5, abs=0.01)
+    assert operating_point(images).sensitivity == pytest.approx(0.9, abs=0.05)
+    assert operating_point([image for image in images if image.case.fold == 0]) is None
+    figure = with_interval(auroc, images[:40])
+    assert figure["interval"][0] < figure["value"] < figure["interval"][1]

@@ -1,0 +1,78 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cemnode.imaging.breast import BASELINE_GREY, find_breast
+from cemnode.imaging.frame import Frame, Orientation
+from cemnode.imaging.raster import Raster
+
+orientations = st.builds(Orientation, st.booleans(), st.booleans(), st.booleans())
+
+
+@st.composite
+def frames_with_box(draw):
+    left, top, width, height = (draw(st.integers(1, 60)) for _ in range(4))
+    x0, y0 = draw(st.integers(left, left + width - 1)), draw(st.integers(top, top + height - 1))
+    x1, y1 = draw(st.integers(x0 + 1, left + width)), draw(st.integers(y0 + 1, top + height))
+    return Frame(left, top, width, height, draw(orientations)), (x0, y0, x1, y1)
+
+
+def box_of(mask):
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, np.uint8))
+    return np.array([x, y, x + width, y + height]) / (mask.shape[::-1] * 2)
+
+
+@given(frames_with_box(), st.integers(1, 3), st.integers(1, 3))
+def test_a_box_seen_in_network_input_maps_back_to_its_stored_pixels(case, taller, wider):
+    frame, (x0, y0, x1, y1) = case
+    stored = np.zeros((130, 130), np.uint8)
+    stored[y0:y1, x0:x1] = 255
+    rows, columns = frame.orientation.apply(frame.crop(stored)).shape
+    seen = box_of(frame.resize(frame.crop(stored), (rows * taller, columns * wider)) > 127)
+    assert frame.boxes_to_stored(seen)[0] == pytest.approx([x0, y0, x1, y1], abs=1e-9)
+    assert frame.boxes_from_stored([x0, y0, x1, y1])[0] == pytest.approx(seen, abs=1e-9)
+
+
+def half_disc(length=150, strength=40):
+    y, x = np.mgrid[:300, :260]
+    picture = np.where(np.hypot(x / length, (y - 150) / 120) < 1, 60, 0).astype(np.uint8)
+    picture[100:120, 40:70] += strength
+    return picture
+
+
+@given(orientations, st.integers(90, 220), st.integers(0, 900), st.integers(0, 900))
+def test_the_found_frame_maps_a_spot_back_wherever_the_breast_lies(turn, length, below, beside):
+    stored = np.ascontiguousarray(turn.undo(np.pad(half_disc(length), ((0, below), (0, beside)))))
+    if (stored > 0).mean() < 0.025:
+        stored = np.ascontiguousarray(turn.undo(half_disc(length)))
+    breast = find_breast(Raster.from_picture(stored), turn)
+    seen = box_of(breast.frame.orientation.apply(breast.pixels) > BASELINE_GREY)
+    assert breast.frame.orientation == turn
+    expected = box_of(stored > 60) * (stored.shape[::-1] * 2)
+    assert breast.frame.boxes_to_stored(seen)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("strength", [10, 40, 160])
+def test_enhancement_keeps_its_strength(strength):
+    breast = find_breast(Raster.from_picture(half_disc(strength=strength)))
+    assert breast.pixels.max() == BASELINE_GREY + strength
+
+
+@pytest.mark.parametrize(
+    ("directions", "side", "expected"),
+    [
+        (("A", "FR"), "L", Orientation()),
+        (("A", "R"), "L", Orientation()),
+        (("P", "FL"), "R", Orientation(mirror=True)),
+        (("P", "L"), "R", Orientation(mirror=True)),
+        (("A", "R"), "R", Orientation(upend=True)),
+        (("P", "HL"), "L", Orientation(mirror=True, upend=True)),
+        (("FR", "A"), "L", Orientation(transpose=True)),
+        (("L", "F"), "L", None),
+        ((), "L", None),
+    ],
+)
+def test_patient_orientation(directions, side, expected):
+    assert Orientation.from_dicom(directions, side) == expected

@@ -1,0 +1,173 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydicom import uid
+
+from cemnode.phantom.mammogram import Tagging
+from cemnode.study.grouping import MAX_CEM_IMAGES, group_study
+from cemnode.study.header import Header
+from cemnode.study.position import STANDARD_POSITIONS
+from cemnode.study.roles import FOR_PROCESSING
+from tests.support.images import HE, LE, REC, changed, item, tiny, with_modifier
+
+EARLY, LATE = "20250101090000", "20250101090800"
+
+
+def group(*images, channels=(REC,)):
+    return group_study([Header.from_dataset(image) for image in images], channels)
+
+
+def partners(grouping):
+    return {v.recombined.uid: v.low_energy and v.low_energy.uid for v in grouping.views}
+
+
+def source(image):
+    return [item(ReferencedSOPInstanceUID=image.SOPInstanceUID)]
+
+
+@pytest.mark.parametrize("series", ["one", "per_role", "per_image"])
+@pytest.mark.parametrize("image_type", ["standard", "older"])
+def test_a_routine_study(series, image_type):
+    tagging = Tagging(image_type, series=series)
+    grouping = group(
+        *(
+            tiny(role, p.laterality, p.view, tagging)
+            for p in STANDARD_POSITIONS
+            for role in (LE, HE, REC)
+        )
+    )
+    assert [view.label for view in grouping.views] == ["R CC", "R MLO", "L CC", "L MLO"]
+    assert all(view.low_energy and view.high_energy for view in grouping.views)
+    assert grouping.has_standard_views
+    assert not (grouping.not_assessed or grouping.set_aside or grouping.missing_positions)
+
+
+def test_early_and_delayed_views_pair_by_time():
+    images = [tiny(role, AcquisitionDateTime=time) for time in (LATE, EARLY) for role in (LE, REC)]
+    late_le, late_rec, early_le, early_rec = (image.SOPInstanceUID for image in images)
+    grouping = group(*images)
+    assert partners(grouping) == {early_rec: early_le, late_rec: late_le}
+    assert [(v.label, v.recombined.uid) for v in grouping.views] == [
+        ("L CC #1", early_rec),
+        ("L CC #2", late_rec),
+    ]
+
+
+def test_retakes_pair_by_shared_source_before_time():
+    raws = tiny(HE), tiny(HE)
+    lows = [tiny(LE, SourceImageSequence=source(raw)) for raw in raws]
+    recs = [tiny(REC, SourceImageSequence=source(raw)) for raw in raws]
+    expected = {r.SOPInstanceUID: low.SOPInstanceUID for r, low in zip(recs, lows, strict=True)}
+    assert partners(group(*lows, *recs)) == expected
+
+
+def test_indistinguishable_retakes_are_not_paired_by_guessing():
+    images = tiny(LE), tiny(LE), tiny(REC), tiny(REC)
+    grouping = group(*images)
+    assert list(partners(grouping).values()) == [None, None]
+    assert len(grouping.set_aside) == 2
+    both = group(*images, channels=(LE, REC))
+    assert (len(both.views), len(both.not_assessed)) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "difference", [{"Rows": 8}, {"PatientOrientation": ["P", "L"]}, {"AcquisitionDateTime": LATE}]
+)
+def test_images_of_different_exposures_do_not_pair(difference):
+    assert group(tiny(LE, **difference), tiny(REC)).views[0].low_energy is None
+
+
+def test_an_exposure_without_rec_is_not_assessed_and_not_missing():
+    grouping = group(tiny(LE), tiny(HE))
+    (omission,) = grouping.not_assessed
+    assert (omission.label, omission.reason) == ("L CC", "no recombined image was received")
+    assert list(map(str, grouping.missing_positions)) == ["R CC", "R MLO", "L MLO"]
+
+
+def test_a_repeat_without_rec_is_not_hidden_by_the_first_exposure():
+    late = tiny(LE, AcquisitionDateTime=LATE)
+    grouping = group(tiny(LE), tiny(REC), late)
+    assert [omission.image.uid for omission in grouping.not_assessed] == [late.SOPInstanceUID]
+
+
+def test_for_processing_is_set_aside_beside_for_presentation_and_not_assessed_alone():
+    raw = [tiny(role, SOPClassUID=FOR_PROCESSING) for role in (LE, REC)]
+    beside = group(*raw, tiny(LE), tiny(REC))
+    assert (len(beside.views), len(beside.not_assessed), len(beside.set_aside)) == (1, 0, 2)
+    (omission,) = group(*raw).not_assessed
+    assert "For Processing" in omission.reason
+
+
+def test_an_extra_view_is_analysed_and_a_spot_view_does_not_stand_in():
+    lateral = tiny(REC, ViewCodeSequence=[item(CodeValue="R-10224")])
+    grouping = group(lateral, with_modifier(tiny(REC), "399055006"))
+    assert [view.label for view in grouping.views] == ["L ML"]
+    assert [omission.label for omission in grouping.not_assessed] == ["L CC (spot compression)"]
+    assert len(grouping.missing_positions) == 4
+
+
+def test_a_contrast_image_of_unknown_role_is_not_assessed():
+    (omission,) = group(tiny(REC, ImageType=r"DERIVED\PRIMARY\\IODINE")).not_assessed
+    assert "site rule" in omission.reason
+
+
+def test_a_rec_computed_from_the_other_breast_is_not_assessed():
+    right = tiny(LE, side="R")
+    grouping = group(right, tiny(REC, SourceImageSequence=source(right)))
+    assert not grouping.views
+    assert any("conflicting laterality" in omission.reason for omission in grouping.not_assessed)
+
+
+def test_copies_count_once_unless_they_contradict_each_other():
+    image = tiny(REC)
+    assert len(group(image, image, changed(image, Rows=None)).views) == 1
+    (omission,) = group(image, changed(image, ImageLaterality="R")).not_assessed
+    assert "one SOP Instance UID" in omission.reason
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"PatientID": "other"},
+        {"PatientName": "Other^Name"},
+        {"PatientBirthDate": "19800101"},
+        {"PatientID": "other", "SOPClassUID": uid.XRayRadiationDoseSRStorage},
+    ],
+)
+def test_two_patients_refuse_the_study(other):
+    grouping = group(tiny(REC), tiny(REC, side="R", **other))
+    assert "more than one patient" in grouping.refusal
+    assert not grouping.views
+
+
+def test_spellings_of_one_patient_are_one_patient():
+    other = tiny(REC, side="R", PatientName="RESEARCH^TEST^^Ms", PatientBirthDate="")
+    assert len(group(tiny(REC), other).views) == 2
+
+
+def test_a_study_past_the_limit_is_refused():
+    image = tiny(REC)
+    many = [changed(image, SOPInstanceUID=f"1.2.{n}") for n in range(MAX_CEM_IMAGES + 1)]
+    assert "limit" in group(*many).refusal
+
+
+POOL = [
+    Header.from_dataset(tiny(role, side, AcquisitionDateTime=time, **kind))
+    for role in (LE, HE, REC)
+    for side in "LR"
+    for time in (EARLY, EARLY, LATE, None)
+    for kind in ({}, {"SOPClassUID": FOR_PROCESSING})
+]
+
+
+@given(
+    st.lists(st.sampled_from(POOL), unique=True, max_size=14), st.sampled_from([(REC,), (LE, REC)])
+)
+def test_each_image_is_used_at_most_once_and_no_rec_vanishes(headers, channels):
+    grouping = group_study(headers, channels)
+    assert grouping == group_study(headers[::-1], channels)
+    used = [i.uid for v in grouping.views for i in (v.recombined, v.low_energy, v.high_energy) if i]
+    used += [omission.image.uid for omission in grouping.not_assessed]
+    assert len(used) == len(set(used))
+    assert not set(used) & set(grouping.set_aside)
+    assert {h.uid for h in headers if h.role is REC and not h.for_processing} <= set(used)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from cemnode.analysis.lesions import HEAT_SHAPE, Candidates, heat, suppress
+
+A, B = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
+
+
+def candidates(*pairs):
+    boxes, scores = zip(*pairs, strict=True)
+    return Candidates(np.array(boxes), np.array(scores), np.zeros(len(scores)))
+
+
+def test_a_part_of_a_lesion_joins_it_and_a_distant_one_stays():
+    boxes, scores = suppress([candidates((A, 0.9), ([0.2, 0.2, 0.25, 0.25], 0.8), (B, 0.5))])
+    assert boxes == pytest.approx(np.array([A, B]))
+    assert scores == pytest.approx([0.9, 0.5])
+
+
+def test_a_box_that_one_pass_of_two_sees_counts_half():
+    boxes, scores = suppress([candidates((A, 0.9), (B, 0.6)), candidates((B, 0.8))])
+    assert boxes == pytest.approx(np.array([B, A]))
+    assert scores == pytest.approx([0.7, 0.45])
+
+
+def test_the_strongest_box_is_kept_however_weak():
+    assert suppress([candidates((A, 1e-4), (B, 1e-5))])[1] == pytest.approx([1e-4])
+
+
+def test_heat_is_on_a_fixed_scale():
+    strong, weak = (heat(np.array([A, A]), np.array([score, score])) for score in (0.9, 0.1))
+    assert (strong.max(), weak.max()) == pytest.approx((0.9, 0.1), abs=0.01)
+    peak = np.unravel_index(strong.argmax(), HEAT_SHAPE)
+    assert np.divide(peak, HEAT_SHAPE) == pytest.approx([0.25, 0.25], abs=0.02)
+    assert not heat(np.array([A]), np.array([0.001])).any()
