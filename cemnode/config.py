@@ -29,6 +29,8 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
+# As text, so that "104" is a port and true is not.
+Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(str)]
 Host = Annotated[str, Field(min_length=1)]
 Location = Annotated[Path, AfterValidator(_beside_the_file)]
 Kind = Annotated[OutputKind, BeforeValidator(lambda kind: str(kind).strip().lower())]
@@ -37,7 +39,7 @@ Kind = Annotated[OutputKind, BeforeValidator(lambda kind: str(kind).strip().lowe
 class NodeSettings(Strict):
     ae_title: AeTitle = "CEMNODE"
     host: Host = "127.0.0.1"
-    port: int = Field(default=11112, ge=0, le=65535, strict=True)
+    port: Port = 11112
     data_dir: Location = Field(default=Path("data"), validate_default=True)
     quiet_seconds: float = Field(default=120, ge=0, le=86_400)
 
@@ -50,7 +52,7 @@ class Destination(Strict):
     name: str = Field(min_length=1, max_length=64)
     ae_title: AeTitle
     host: Host
-    port: int = Field(ge=1, le=65535, strict=True)
+    port: Port = Field(ge=1)
     outputs: tuple[Kind, ...] = Field(default=DEFAULT_OUTPUTS, min_length=1)
 
 

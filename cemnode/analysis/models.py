@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from cemnode.analysis import bpe, lesions
 from cemnode.analysis.bundle import Bundle, Channels, released_bundle
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.results import Box, Finding, ViewResult
+from cemnode.analysis.results import Box, Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
 from cemnode.imaging.breast import Breast, find_breast
 from cemnode.imaging.frame import Frame, Orientation, Picture
@@ -27,12 +28,28 @@ class ViewAnalysis:
     """A view's result, with what captures are drawn from. The arrays all span `frame`."""
 
     view: View
-    result: ViewResult
+    bpe: Bpe
+    findings: tuple[Finding, ...]
     frame: Frame
     picture: Picture
     malignant_heat: Array
     benign_heat: Array
     bpe_map: Array
+
+    @cached_property
+    def result(self) -> ViewResult:
+        view = self.view
+        return ViewResult(
+            label=view.label,
+            laterality=view.position.laterality,
+            view=view.position.view,
+            modifiers=view.position.modifiers,
+            recombined_uid=view.recombined.uid,
+            low_energy_uid=view.low_energy.uid if view.low_energy else None,
+            high_energy_uid=view.high_energy.uid if view.high_energy else None,
+            bpe=self.bpe,
+            findings=self.findings,
+        )
 
     @property
     def extent_mm(self) -> tuple[float, float]:
@@ -75,21 +92,11 @@ class Models:
             )
         ]
         grade, bpe_map = bpe.grade(self.classifier, channels)
-        result = ViewResult(
-            label=view.label,
-            laterality=position.laterality,
-            view=position.view,
-            modifiers=position.modifiers,
-            recombined_uid=header.uid,
-            low_energy_uid=view.low_energy.uid if view.low_energy else None,
-            high_energy_uid=view.high_energy.uid if view.high_energy else None,
-            bpe=grade,
-            findings=tuple(findings),
-        )
         malignant = [lesions.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
         benign = [lesions.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
-        return ViewAnalysis(view, result, breast.frame, _picture(breast, header), *heats, bpe_map)
+        picture = _picture(breast, header)
+        return ViewAnalysis(view, grade, tuple(findings), breast.frame, picture, *heats, bpe_map)
 
 
 def cut_channels(

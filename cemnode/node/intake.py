@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cemnode.net.receiver import Incoming
 from cemnode.node.files import ImageFile
+from cemnode.node.pipeline import Pipeline
 from cemnode.node.transfers import Transfers
 from cemnode.store.data_folder import Store
 
@@ -15,20 +16,24 @@ from cemnode.store.data_folder import Store
 class Intake:
     data: Store
     transfers: Transfers
+    pipeline: Pipeline
     read: Callable[[Path], ImageFile]
     wake_scheduler: Callable[[], None]
 
     def store(self, incoming: Incoming) -> None:
         name, indexed = self.data.images.write(incoming.file_header, incoming.dataset), False
+        path = self.data.images.path(name)
         try:
-            file = self.read(self.data.images.path(name))
+            file = self.read(path)
             study_uid = file.header.study_uid
             self.transfers.carried(incoming.association, study_uid)
             if not self._is_known(file):
+                self.pipeline.begin(file)
                 self.data.studies.add_image(study_uid, file.header.uid, name, incoming.sender)
                 indexed = True
         finally:
             if not indexed:
+                self.pipeline.forget(path)
                 self.data.images.remove(name)
         self.wake_scheduler()
 

@@ -3,9 +3,10 @@
 import logging
 import os
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from cemnode.study.grouping import Grouping, Omission, View, group_study
 from cemnode.study.header import Header
 
 MAX_THREADS = 8
+MAX_BEGUN = 32  # views; each holds half a megabyte until its study is analysed
+
+Outcome = ViewAnalysis | Omission
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +50,29 @@ class StudyAnalysis:
 class Pipeline:
     models: Models
     pool: Executor
+    _begun: dict[Path, Future[Outcome]] = field(default_factory=dict)
 
     def group(self, files: Sequence[ImageFile]) -> Grouping:
         return group_study([file.header for file in files], self.models.channels)
 
+    def begin(self, file: ImageFile) -> None:
+        """Start on an image that is a view by itself, while the rest of its study is on its way."""
+        if len(self._begun) < MAX_BEGUN:
+            for view in self.group([file]).views:
+                self._begun[file.path] = self.pool.submit(self._analyse_view, view, [file])
+
+    def forget(self, path: Path) -> None:
+        self._begun.pop(path, None)
+
     def analyse(self, files: Sequence[ImageFile]) -> StudyAnalysis:
         grouping = self.group(files)
-        outcomes = list(self.pool.map(lambda view: self._analyse_view(view, files), grouping.views))
+        futures = [self._outcome(view, files) for view in grouping.views]
+        for file in files:
+            self.forget(file.path)
+        outcomes = [
+            _as_view(view, future.result())
+            for view, future in zip(grouping.views, futures, strict=True)
+        ]
         views = [outcome for outcome in outcomes if isinstance(outcome, ViewAnalysis)]
         failures = [outcome for outcome in outcomes if isinstance(outcome, Omission)]
         results = [view.result for view in views]
@@ -78,7 +98,12 @@ class Pipeline:
         report = Report(result, analysis.views, self.models, sources, version, predecessors)
         return build_outputs(report, kinds)
 
-    def _analyse_view(self, view: View, files: Sequence[ImageFile]) -> ViewAnalysis | Omission:
+    def _outcome(self, view: View, files: Sequence[ImageFile]) -> Future[Outcome]:
+        first, *copies = (file for file in files if file.header.uid == view.recombined.uid)
+        begun = None if copies else self._begun.get(first.path)
+        return begun or self.pool.submit(self._analyse_view, view, files)
+
+    def _analyse_view(self, view: View, files: Sequence[ImageFile]) -> Outcome:
         try:
             return self.models.analyse(view, lambda header: _read_pixels(header, files))
         except UnusableImage as error:
@@ -98,6 +123,13 @@ def open_pipeline(config: Config) -> Iterator[Pipeline]:
 def internal_error(error: Exception) -> str:
     """The type alone: a library's message may quote the patient's data."""
     return f"an internal error occurred ({type(error).__name__})"
+
+
+def _as_view(view: View, outcome: Outcome) -> Outcome:
+    """A view that was begun early did not know its partners or its repeats."""
+    if isinstance(outcome, Omission):
+        return replace(outcome, label=view.label)
+    return replace(outcome, view=view)
 
 
 def _read_pixels(header: Header, files: Sequence[ImageFile]) -> Raster:

@@ -65,7 +65,7 @@ def run_node(config: Config) -> Iterator[Node]:
         analysis = stack.enter_context(Worker("analysis", scheduler.step))
 
         senders = [source.ae_title for source in config.sources]
-        intake = Intake(data, transfers, read, analysis.wake)
+        intake = Intake(data, transfers, pipeline, read, analysis.wake)
         port = stack.enter_context(
             listen(settings.ae_title, settings.host, settings.port, senders, intake)
         )

@@ -37,7 +37,12 @@ def build(report: Report) -> list[Dataset]:
         modality="SR",
         **identity.series_arguments(report, OutputKind.CAD_SR),
     )
-    entries = [_node(entry) for entry in library_entries(report)]
+    library = sr.ContainerContentItem(IMAGE_LIBRARY)
+    library.ContentSequence = sr.ContentSequence(library_entries(report, codes.BREASTS))
+    document.CurrentRequestedProcedureEvidenceSequence = collect_evidence(
+        list(report.sources.values()), library, study_instance_uid=document.StudyInstanceUID
+    )[0]
+    entries = [_node(entry) for entry in library.ContentSequence]
     for entry in entries:
         del entry.ConceptNameCodeSequence
     language = sr.CodeContentItem(
@@ -53,11 +58,6 @@ def build(report: Report) -> list[Dataset]:
     document.CompletionFlag, document.VerificationFlag = "COMPLETE", "UNVERIFIED"
     document.PerformedProcedureCodeSequence = []
     document.ReferencedPerformedProcedureStepSequence = []
-    library = sr.ContainerContentItem(IMAGE_LIBRARY)
-    library.ContentSequence = sr.ContentSequence(library_entries(report))
-    document.CurrentRequestedProcedureEvidenceSequence = collect_evidence(
-        list(report.sources.values()), library, study_instance_uid=document.StudyInstanceUID
-    )[0]
     if earlier := identity.predecessors(report, OutputKind.CAD_SR):
         document.PredecessorDocumentsSequence = earlier
     return [identity.sign(document, report)]

@@ -37,7 +37,11 @@ NOT_ASSESSED = private("Not assessed")
 
 BREAST = Code("76752008", "SCT", "Breast")
 LESION = Code("52988006", "SCT", "Lesion")
-SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
+SIDES = {
+    "L": Code("7771000", "SCT", "Left"),
+    "R": Code("24028007", "SCT", "Right"),
+    "B": Code("51440002", "SCT", "Bilateral"),
+}
 BREASTS = {
     "L": Code("80248007", "SCT", "Left breast"),
     "R": Code("73056007", "SCT", "Right breast"),

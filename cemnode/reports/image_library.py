@@ -1,9 +1,10 @@
 """Image library entries. highdicom's own fail without pixel spacing, and leave out the view."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from highdicom import sr
 from pydicom import Dataset
+from pydicom.sr.coding import Code
 
 from cemnode.reports import codes
 from cemnode.reports.codes import dcm
@@ -12,26 +13,26 @@ from cemnode.reports.report import Report
 IMAGE_LIBRARY = dcm("111028", "Image Library")
 
 
-def library_entries(report: Report) -> list[sr.ImageContentItem]:
-    """One per source, in the order of `report.sources`."""
+def library_entries(report: Report, sides: Mapping[str, Code]) -> list[sr.ImageContentItem]:
+    """One per source, in the order of `report.sources`. Each template has its own `sides`."""
     result = report.result
     view_of: dict[str | None, str] = {omitted.uid: omitted.view for omitted in result.not_assessed}
     for view in result.views:
         view_of[view.recombined_uid] = view_of[view.low_energy_uid] = view.view
     entries = []
     for uid, source in report.sources.items():
-        name = codes.Code("260753009", "SCT", "Source")
+        name = Code("260753009", "SCT", "Source")
         entry = sr.ImageContentItem(name, source.SOPClassUID, uid, relationship_type="CONTAINS")
-        if context := list(_context(source, view_of[uid])):
+        if context := list(_context(source, view_of[uid], sides)):
             entry.ContentSequence = sr.ContentSequence(context)
         entries.append(entry)
     return entries
 
 
-def _context(source: Dataset, view: str) -> Iterator[sr.ContentItem]:
+def _context(source: Dataset, view: str, sides: Mapping[str, Code]) -> Iterator[sr.ContentItem]:
     related = "HAS ACQ CONTEXT"
     if side := source.get("ImageLaterality"):
-        yield sr.CodeContentItem(dcm("111027", "Image Laterality"), codes.BREASTS[side], related)
+        yield sr.CodeContentItem(dcm("111027", "Image Laterality"), sides[side], related)
     if view:
         yield sr.CodeContentItem(dcm("111031", "Image View"), codes.view_code(view), related)
     if directions := source.get("PatientOrientation"):

@@ -38,7 +38,7 @@ def build(report: Report) -> list[Dataset]:
         sr.TextContentItem(codes.private(heading), text, "CONTAINS")
         for heading, text in wording.statements(report).items()
     ]
-    images = _container(dcm("126200", "Image Library Group"), library_entries(report))
+    images = _container(dcm("126200", "Image Library Group"), library_entries(report, codes.SIDES))
     content[0].ContentSequence = sr.ContentSequence(
         [
             *context,

@@ -82,6 +82,9 @@ def import_cdd_cesm(
     remarks = {
         "rows have no picture": without_file,
         "pictures have no row": [name for name in pictures if "_CM_" in name and name not in cases],
+        "images with a lesion have no outline": [
+            case.name for case in dataset.cases if case.pathology != "normal" and not case.outlines
+        ],
         "images have no BPE reading": [c.name for c in dataset.cases if not c.bpe_readings],
         "images are of patients without a listed fold, who go to patient number mod 5": [
             case.name for case in dataset.cases if case.patient not in fold_of

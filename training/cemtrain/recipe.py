@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, TypeAdapter
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+)
 
 from cemnode.settings_file import Strict, read_settings
 
@@ -20,7 +27,9 @@ class Augmentation(Strict):
 
 
 class BaseRecipe(Strict):
-    labels: str  # a sentence for reports: who or what made the training labels
+    labels: str = Field(
+        min_length=1
+    )  # a sentence for reports: who or what made the training labels
     backbone: str  # a timm model name
     pretrained: bool = True
     shape: tuple[Side, Side]  # rows, columns
@@ -43,7 +52,15 @@ class BpeRecipe(BaseRecipe):
     task: Literal["bpe"]
 
 
-Recipe = Annotated[DetectorRecipe | BpeRecipe, Field(discriminator="task")]
+def _task_in_lower_case(values: object) -> object:
+    if isinstance(values, dict):
+        return values | {"task": str(values.get("task", "")).strip().lower()}
+    return values
+
+
+Recipe = Annotated[
+    DetectorRecipe | BpeRecipe, Field(discriminator="task"), BeforeValidator(_task_in_lower_case)
+]
 RECIPES: TypeAdapter[Recipe] = TypeAdapter(Recipe)
 
 

@@ -53,16 +53,23 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
             for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
                 header = [_key(cell) for cell in cells]
                 if wanted <= set(header):
-                    return [
-                        Row(f"{path.name}, row {index}", dict(zip(header, row, strict=False)))
-                        for index, row in enumerate(grid[number + 1 :], number + 2)
-                        if any(row) and [_key(cell) for cell in row] != header
-                    ]
+                    return _rows(path, header, grid, number + 1)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except (OSError, BadZipFile, csv.Error) as error:
         raise DataError(f"cannot read {path}: {error}") from error
     raise DataError(f"{path} has no header row with the columns {', '.join(columns)}")
+
+
+def _rows(path: Path, header: list[str], grid: list[list[str]], start: int) -> list[Row]:
+    rows = [
+        Row(f"{path.name}, row {number}", dict(zip(header, cells, strict=False)))
+        for number, cells in enumerate(grid[start:], start + 1)
+        if any(cells) and [_key(cell) for cell in cells] != header
+    ]
+    if not rows:
+        raise DataError(f"{path} has no rows under its header")
+    return rows
 
 
 def index_rows(rows: Iterable[Row], entry: Callable[[Row], tuple[K, V]]) -> dict[K, V]:
@@ -76,10 +83,10 @@ def index_rows(rows: Iterable[Row], entry: Callable[[Row], tuple[K, V]]) -> dict
 
 
 def _grids(path: Path) -> Iterable[list[list[str]]]:
-    """The file as a grid of trimmed text: once per worksheet, or once per likely separator."""
+    """The file as a grid of trimmed text: the first worksheet, or once per likely separator."""
     if path.suffix.lower() == ".xlsx":
-        for sheet in openpyxl.load_workbook(path, data_only=True):
-            yield [["" if v is None else str(v).strip() for v in row] for row in sheet.values]
+        sheet = openpyxl.load_workbook(path, data_only=True).worksheets[0]
+        yield [["" if v is None else str(v).strip() for v in row] for row in sheet.values]
         return
     text = path.read_text(encoding="utf-8-sig")
     for separator in ",;\t|":
