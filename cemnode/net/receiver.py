@@ -1,14 +1,16 @@
 """The C-ECHO and C-STORE provider."""
 
 import logging
+import socket
 from collections.abc import Collection, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Protocol, cast
 
 from pydicom import Dataset
 from pynetdicom import build_context, evt
+from pynetdicom.association import Association
 from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
@@ -67,7 +69,19 @@ def listen(
     try:
         yield server.server_address[1]  # type: ignore[union-attr]
     finally:
-        entity.shutdown()
+        server.shutdown()  # type: ignore[union-attr]
+        for association in entity.active_associations:
+            _hang_up(association)
+
+
+def _hang_up(association: Association) -> None:
+    """pynetdicom's own shutdown raises in a thread for peers that are not, or no longer, in."""
+    connection = association.dul.socket
+    if connection and (raw := connection.socket):
+        with suppress(OSError):
+            raw.shutdown(socket.SHUT_RDWR)
+    if association.is_established:
+        association.join(10)  # an object may be half-way into the store
 
 
 def _offer_contexts(event: Event) -> None:

@@ -32,7 +32,7 @@ def build(report: Report) -> list[Dataset]:
         procedure_reported=codes.IMAGING_PROCEDURE,
         imaging_measurements=[*_lesion_groups(report), *_summary_groups(report)],
     )
-    # The template's order is free, and plain viewers show a report from the top.
+    # Plain viewers show a report from the top, so the summary goes ahead of the library.
     *context, measurements = content[0].ContentSequence
     texts = [
         sr.TextContentItem(codes.private(heading), text, "CONTAINS")

@@ -1,6 +1,7 @@
 """`cemnode serve` as its own process, with real peers."""
 
 import re
+import socket
 from io import BytesIO
 
 import cv2
@@ -13,6 +14,7 @@ from cemnode.phantom.study import write_study
 from tests.support import validators
 from tests.support.images import REC, report_text
 from tests.support.peers import (
+    LOOPBACK,
     free_port,
     orthanc,
     serve,
@@ -58,7 +60,9 @@ def test_dcmtk(paths, tmp_path):
         assert storescu(port, paths).returncode == 0
         logged(tmp_path, "sent 6 objects")
         check_results(received(), tmp_path)
-    assert node.returncode == 0
+        with socket.create_connection((LOOPBACK, port)):  # an idle peer must not block the exit
+            node.terminate()
+            assert node.wait(20) == 0
     source = dcmread(paths[0])
     assert source.PatientID not in (tmp_path / "node.log").read_text()
 
