@@ -48,6 +48,8 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
     if air is not None and air > baseline + 25:
         raise UnusableImage("the background is brighter than the breast: the image looks inverted")
+    if not image.windowed and baseline > 2 * BASELINE_GREY:
+        raise UnusableImage("its values sit on an offset, and no window gives their scale")
 
     # The margin lets the full-resolution pass find the true skin line.
     mask = np.asarray(cv2.dilate(mask, np.ones((5, 5), np.uint8)), np.uint8)

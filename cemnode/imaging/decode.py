@@ -9,7 +9,7 @@ from pydicom.encaps import generate_frames
 
 from cemnode.errors import UnusableImage
 from cemnode.imaging.raster import Raster, Stored
-from cemnode.imaging.window import grey_levels
+from cemnode.imaging.window import grey_levels, has_window
 
 MAX_PIXELS = 64_000_000  # the largest detectors have 28 million
 
@@ -36,7 +36,7 @@ DECODABLE_SYNTAXES = frozenset(
 def read_raster(path: Path) -> Raster:
     try:
         dataset = dcmread(path)
-        return Raster(_stored(dataset), grey_levels(dataset))
+        return Raster(_stored(dataset), grey_levels(dataset), has_window(dataset))
     except UnusableImage:
         raise
     except Exception as error:  # damaged files make the parser and the codecs raise anything

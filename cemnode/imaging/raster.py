@@ -21,6 +21,7 @@ class Raster:
 
     stored: Stored
     levels: NDArray[np.float32]
+    windowed: bool = True  # false when the levels merely span the stored bits
 
     @classmethod
     def from_picture(cls, picture: Picture) -> "Raster":

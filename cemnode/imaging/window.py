@@ -32,6 +32,12 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
     return levels
 
 
+def has_window(dataset: Dataset) -> bool:
+    return any(
+        dataset.get(keyword) for keyword in ("WindowCenter", "WindowWidth", "VOILUTSequence")
+    )
+
+
 def _windowed(values: NDArray[np.float64], dataset: Dataset) -> NDArray[np.float64]:
     """Black is 0 and white is 1. Of several windows and tables, the first window is used."""
     centre, width = number(dataset, "WindowCenter"), number(dataset, "WindowWidth")
@@ -47,7 +53,7 @@ def _windowed(values: NDArray[np.float64], dataset: Dataset) -> NDArray[np.float
                 raise UnusableImage("its VOI LUT Function is not a standard one")
     if dataset.get("VOILUTSequence"):
         return _through_table(values, dataset.VOILUTSequence[0], dataset)
-    if text(dataset, "WindowCenter") or text(dataset, "WindowWidth"):
+    if has_window(dataset):
         raise UnusableImage("its window is not valid")
     # The range that could be stored, never the range that was: that would erase the enhancement.
     return (values - values.min()) / np.ptp(values)

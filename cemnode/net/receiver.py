@@ -86,8 +86,10 @@ def _hang_up(association: Association) -> None:
 
 def _offer_contexts(event: Event) -> None:
     """Per association, because pynetdicom would deep-copy a full list for each connection."""
-    proposed = event.assoc.requestor.requested_contexts
-    event.assoc.acceptor.supported_contexts = acceptable_contexts(proposed)
+    association, request = event.assoc, event.assoc.requestor.primitive
+    if request and request.calling_ae_title.strip() in association.ae.require_calling_aet:
+        proposed = association.requestor.requested_contexts
+        association.acceptor.supported_contexts = acceptable_contexts(proposed)
 
 
 def _log_rejection(event: Event) -> None:

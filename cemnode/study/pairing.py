@@ -1,6 +1,7 @@
 """Match the LE or HE images of one position to its REC images."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 from cemnode.study.header import Header
 
@@ -9,27 +10,34 @@ SAME_EXPOSURE_SECONDS = 120  # early and delayed views are minutes apart
 Distance = Callable[[Header, Header], float | None]
 
 
-def share_origin(first: Header, second: Header) -> bool:
-    return not {first.uid, *first.origins}.isdisjoint({second.uid, *second.origins})
-
-
 def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, Header]:
     """Partners by the UID of their REC image. Where the headers leave a choice, there is none."""
     pairs: dict[str, Header] = {}
+    by_uid = {partner.uid: partner for partner in partners}
     for distance in (_by_origin, _by_time, _by_elimination):
         taken = {partner.uid for partner in pairs.values()}
         distances = {
-            (image.uid, partner): value
+            (image.uid, partner.uid): value
             for image in recombined
             for partner in partners
             if image.uid not in pairs and partner.uid not in taken and _same_matrix(image, partner)
             if (value := distance(image, partner)) is not None
         }
-        for (uid, partner), value in distances.items():
-            rivals = (v for (u, p), v in distances.items() if (u == uid) != (p is partner))
-            if all(value < rival for rival in rivals):
-                pairs[uid] = partner
+        for_image = _nearest((uid, other, value) for (uid, other), value in distances.items())
+        for_partner = _nearest((other, uid, value) for (uid, other), value in distances.items())
+        pairs |= {
+            uid: by_uid[other] for uid, other in for_image.items() if for_partner.get(other) == uid
+        }
     return pairs
+
+
+def _nearest(distances: Iterable[tuple[str, str, float]]) -> dict[str, str]:
+    """For each first UID, the second that is strictly nearer than all others."""
+    choices = defaultdict(list)
+    for uid, other, value in distances:
+        choices[uid].append((value, other))
+    ranked = {uid: sorted(options) for uid, options in choices.items()}
+    return {uid: r[0][1] for uid, r in ranked.items() if len(r) == 1 or r[0][0] < r[1][0]}
 
 
 def _same_matrix(first: Header, second: Header) -> bool:
@@ -38,7 +46,7 @@ def _same_matrix(first: Header, second: Header) -> bool:
 
 
 def _by_origin(first: Header, second: Header) -> float | None:
-    return 0 if share_origin(first, second) else None
+    return None if {first.uid, *first.origins}.isdisjoint({second.uid, *second.origins}) else 0
 
 
 def _by_time(first: Header, second: Header) -> float | None:

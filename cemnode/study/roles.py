@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import Field, field_validator
 from pydicom import Dataset, uid
+from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from cemnode.settings_file import Strict
@@ -68,7 +69,7 @@ _UNKNOWN_CONTRAST_TERMS = {"POST_CONTRAST", "IODINE", "CESM", "CEM"}
 
 def classify(dataset: Dataset, rules: Sequence[SiteRule]) -> tuple[Role, str, bool]:
     """The role; for OTHER, why; and whether the object may be CEM all the same."""
-    sop_class = uid.UID(text(dataset, "SOPClassUID"), validation_mode=0)
+    sop_class = uid.UID(text(dataset, "SOPClassUID"), validation_mode=IGNORE)
     if sop_class not in MAMMOGRAM_CLASSES:
         kind = sop_class.name if sop_class.keyword else "an unknown SOP class"
         return Role.OTHER, f"not a 2D mammogram ({kind})", False

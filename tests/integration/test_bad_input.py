@@ -55,6 +55,10 @@ DAMAGE = {
         "saturated",
     ),
     "inverted": (lambda i, f: changed(i, PhotometricInterpretation="MONOCHROME1"), "inverted"),
+    "offset without a window": (
+        lambda i, f: changed(i, WindowCenter=None, WindowWidth=None),
+        "no window",
+    ),
     "zero window": (lambda i, f: changed(i, WindowWidth=0), "window is not valid"),
     "conflicting laterality": (lambda i, f: changed(i, Laterality="R"), "conflicting laterality"),
 }

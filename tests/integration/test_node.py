@@ -122,6 +122,20 @@ def test_other_objects_are_kept_without_being_decoded(start, study):
     assert (stored.status, len(node.data.studies.files(stored))) == ("skipped", 3)
 
 
+def test_a_private_class_and_a_lossy_capture_are_acknowledged_but_a_lossy_mammogram_is_not(
+    start, study
+):
+    node, sender = start(with_pacs=False), AE("MODALITY")
+    private = changed(study[8], SOPClassUID="2.25.1234")
+    sender.add_requested_context(private.SOPClassUID, uid.ExplicitVRLittleEndian)
+    for sop_class in (uid.SecondaryCaptureImageStorage, study[8].SOPClassUID):
+        sender.add_requested_context(sop_class, uid.JPEGExtended12Bit)
+    association = sender.associate(LOOPBACK, node.port, ae_title="CEMNODE")
+    assert [c.abstract_syntax for c in association.rejected_contexts] == [study[8].SOPClassUID]
+    assert association.send_c_store(private).Status == 0
+    association.release()
+
+
 def test_two_patients_send_nothing_and_spoil_no_other_study(start, study):
     node = start(quiet_seconds=2)
     mixed = [*study[2:9:3], changed(study[11], PatientID="somebody else")]
