@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, TypeAdapter, field_validator, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter, model_validator
 
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.imaging.frame import Shape
@@ -13,6 +13,14 @@ from cemnode.study.roles import Role
 
 MALIGNANT = "malignant"
 
+
+def _known_channels(channels: tuple[Role, ...]) -> tuple[Role, ...]:
+    if channels not in ((Role.RECOMBINED,), (Role.LOW_ENERGY, Role.RECOMBINED)):
+        raise ValueError('must be ["REC"] or ["LE", "REC"]')
+    return channels
+
+
+InputChannels = Annotated[tuple[Role, ...], AfterValidator(_known_channels)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,47}$")]
 
@@ -63,20 +71,13 @@ class _Manifest(Strict):
     name: Label
     version: Label
     members: tuple[Member, ...] = Field(min_length=1)
-    channels: tuple[Role, ...]
+    channels: InputChannels
     geometry: Geometry
     intensity: Literal["window_from_baseline"] = "window_from_baseline"
     classes: tuple[str, ...]
     test_time_augmentation: tuple[Pass, ...] = Field(default=(Pass(),), min_length=1)
     labels: str  # a sentence for reports: who or what made the training labels
     measured: dict[str, Any] = Field(default_factory=dict)
-
-    @field_validator("channels")
-    @classmethod
-    def _known_channels(cls, channels: tuple[Role, ...]) -> tuple[Role, ...]:
-        if channels not in ((Role.RECOMBINED,), (Role.LOW_ENERGY, Role.RECOMBINED)):
-            raise ValueError('must be ["REC"] or ["LE", "REC"]')
-        return channels
 
 
 class DetectorManifest(_Manifest):

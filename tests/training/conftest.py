@@ -28,6 +28,8 @@ def download(tmp_path_factory):
         anatomy = draw_breast("CC", 3 * (patient // 2 % 2), lesions, random)
         picture = (anatomy.recombined * anatomy.inside).clip(0, 255).astype(np.uint8)
         cv2.imwrite(str(pictures / f"{name} .jpg"), picture)
+        low_energy = (anatomy.low_energy * anatomy.inside).clip(0, 255).astype(np.uint8)
+        cv2.imwrite(str(folder / f"P{patient}_L_DM_CC.jpg"), low_energy[8:, :-10])
         birads, pathology = ("5$2", "Malignant") if malignant else (1, "Normal")
         workbook.active.append([f"{name} ", patient, "L", "CESM", birads, "CC", 1, pathology])
         for box in anatomy.lesion_boxes:
@@ -40,7 +42,7 @@ def download(tmp_path_factory):
             }
             for shape in (circle, {"name": "point", "cx": 1, "cy": 1}):
                 outlines.append([f"{name}.jpg", json.dumps(shape)])
-        folds.append([patient, patient // 12])
+        folds.append([patient, int(patient < 12)])
         grades.append([name, *[("minimal", "marked")[patient // 2 % 2]] * 2])
     workbook.save(folder / "Radiology-manual-annotations.xlsx")
     tables = {"Radiology_hand_drawn_segmentations_v2": outlines, "folds": folds, "grades": grades}

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ from cemnode.imaging.raster import Raster
 from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
 from cemtrain.dataset import Dataset
 from cemtrain.errors import DataError
+from cemtrain.pictures import align, read_pictures
 from cemtrain.sheets import read_table
 from tests.support.images import REC
 
@@ -42,7 +44,19 @@ def test_the_full_size_copy(shared, tmp_path):
     dataset, _ = imported(shared / "cdd-cesm-full-size", tmp_path)
     assert len(dataset.cases) == 4
     assert all(case.low_energy for case in dataset.cases)
+    for case in dataset.cases:
+        recombined, aligned = read_pictures(dataset, case, with_low_energy=True)
+        unaligned = cv2.resize(dataset.picture(case.low_energy), recombined.shape[::-1])
+        mismatch = [((low > 6) != (recombined > 6)).mean() for low in (aligned, unaligned)]
+        assert mismatch[0] < mismatch[1] + 0.001, case.name
     assert max(np.max(o) for case in dataset.cases for o in case.outlines) > 512
+
+
+def test_alignment_undoes_a_separate_crop(data):
+    dataset = Dataset.load(data)
+    whole = dataset.picture(dataset.cases[1].recombined)[90:620, :340]
+    aligned = align(whole[14:, :-12], whole)
+    assert np.abs(aligned.astype(int) - whole).mean() < 1.5
 
 
 @pytest.mark.parametrize(

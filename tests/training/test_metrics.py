@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import auc, cohen_kappa_score, roc_curve
 
 from cemtrain.bpe.metrics import quadratic_kappa, within_one_grade
 from cemtrain.dataset import Case
 from cemtrain.detector.calibration import calibrate, operating_point
-from cemtrain.detector.metrics import aufroc, auroc, breast_scores
+from cemtrain.detector.froc import Froc
+from cemtrain.detector.roc import auroc, breast_scores, specificity_at_target
 from cemtrain.lesions import merge_outlines
 from cemtrain.predictions import Detection, Grading, with_interval
 
@@ -16,12 +17,17 @@ CANCER, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
 
 def case(patient, pathology="normal", readings=(), fold=0):
     return Case.model_construct(
-        patient=patient, side="L", pathology=pathology, bpe_readings=list(readings), fold=fold
+        patient=patient,
+        side="L",
+        biopsied=True,
+        pathology=pathology,
+        bpe_readings=list(readings),
+        fold=fold,
     )
 
 
 def detection(patient, pathology, *found, outlined=True, fold=0):
-    cancers = [CANCER] if pathology == "malignant" and outlined else []
+    cancers = [CANCER] if pathology != "normal" and outlined else []
     boxes, scores = [box for box, _ in found], [score for _, score in found]
     arrays = np.reshape(cancers, (-1, 4)), np.reshape(boxes, (-1, 4)), np.array(scores)
     return Detection(case(patient, pathology, fold=fold), *arrays)
@@ -49,7 +55,27 @@ def test_aufroc_worked_by_hand():
         *(detection(n, "normal", (ELSEWHERE, 0.1)) for n in range(7, 12)),
     ]
     # Ten images allow three false positives: 0.8, 0.6 and 0.1, behind 1, 2 and 3 cancers.
-    assert aufroc([images]) == pytest.approx((1 + 2 + 3) / 4 / 3)
+    froc = Froc.of([images])
+    assert froc.area() == pytest.approx((1 + 2 + 3) / 4 / 3)
+    assert Froc.of([images], min_iou=0.5).area() == pytest.approx(1 / 4)
+    sensitivity, shares = froc.composition()
+    assert sensitivity == pytest.approx([1 / 4, 2 / 4, 3 / 4])
+    assert shares == pytest.approx(np.array([[1, 0, 0], [2 / 3, 1 / 3, 0], [3 / 5, 1 / 5, 1 / 5]]))
+    # The fourth cancer is never found. Without it, all are found after two false positives.
+    assert np.isnan(froc.false_positives_at_target())
+    assert Froc.of([images[:3] + images[4:]]).false_positives_at_target() == pytest.approx(2 / 9)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(1, 9)), max_size=30))
+def test_specificity_at_90_equals_scikit_learn(breasts):
+    truth, scores = zip(*breasts, (True, 5), (False, 5), strict=True)
+    images = [
+        detection(n, "malignant" if cancer else "normal", (CANCER, score / 10))
+        for n, (cancer, score) in enumerate(zip(truth, scores, strict=True))
+    ]
+    false_rate, true_rate, _ = roc_curve(truth, scores, drop_intermediate=False)
+    assert specificity_at_target([images]) == pytest.approx(1 - false_rate[true_rate >= 0.9][0])
+    assert auroc([images, images]) == pytest.approx(auc(false_rate, true_rate))
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=30))

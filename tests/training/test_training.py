@@ -36,16 +36,16 @@ def small_recipe(folder, task, epochs):
 
 
 def test_the_released_recipes_are_valid():
-    assert {read_recipe(path).task for path in RECIPES.glob("*.toml")} == {"detection", "bpe"}
+    assert {read_recipe(path).task for path in RECIPES.rglob("*.toml")} == {"detection", "bpe"}
 
 
 def test_outlines_stay_on_their_lesion_through_augmentation(data):
     dataset = Dataset.load(data)
-    sample = prepare(dataset, dataset.cases[1], (192, 128))
-    sample = replace(sample, pixels=np.where(sample.lesions, 200, 46).astype(np.uint8))
+    sample = prepare(dataset, dataset.cases[1], read_recipe(RECIPES / "detector.toml"))
+    sample = replace(sample, pixels=np.where(sample.lesions, 200, 46).astype(np.uint8)[None])
     for seed in range(20):
         changed = augment(sample, Augmentation(), np.random.default_rng(seed))
-        bright, outlined = changed.pixels > 110, changed.lesions > 0
+        bright, outlined = changed.pixels[0] > 110, changed.lesions > 0
         assert (bright & outlined).sum() / (bright | outlined).sum() > 0.85
 
 
@@ -61,7 +61,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(Run, "save_checkpoint", save_and_interrupt)
         assert cemtrain(*command, tmp_path / "resumed") == 130
-    assert cemtrain(*command, tmp_path / "resumed", "--hold-out", 1) == 2
+    assert cemtrain(*command, tmp_path / "resumed", "--hold-out", 0) == 2
     assert cemtrain(*command, tmp_path / "resumed") == 0
     weights = [Run.open(tmp_path / name).checkpoint()["network"] for name in ("whole", "resumed")]
     torch.testing.assert_close(*weights)
@@ -70,16 +70,19 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypa
 def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     for task in ("detection", "bpe"):
         run, recipe = tmp_path / f"{task}-run", small_recipe(tmp_path, task, 40)
-        assert cemtrain("train", recipe, "--data", data, "--out", run, "--hold-out", 1) == 0
+        assert cemtrain("train", recipe, "--data", data, "--out", run, "--hold-out", 0) == 0
         naming = ["--name", "test", "--version", "1"]
         assert cemtrain("export", run, "--data", data, "--out", tmp_path / task, *naming) == 0
-        assert "never saw fold 1" in (tmp_path / task / "README.md").read_text()
-        assert b"cemtrain/" not in (tmp_path / task / "weights.onnx").read_bytes()
+        assert "never saw fold 0" in (tmp_path / task / "README.md").read_text()
+        assert b"cemtrain/" not in (tmp_path / task / "weights-1.onnx").read_bytes()
 
     options = ["--data", data, "--detector", tmp_path / "detection", "--bpe", tmp_path / "bpe"]
-    assert cemtrain("evaluate", *options, "--fold", 1, "--out", tmp_path / "results.json") == 0
-    results = json.loads((tmp_path / "results.json").read_text())
+    options += ["--out", tmp_path / "report"]
+    assert cemtrain("evaluate", *options, "--fold", 0) == 0
+    results = json.loads((tmp_path / "report" / "results.json").read_text())
+    assert list(results["detection"]["subgroups"]) == ["BPE high", "BPE low", "scanner 1"]
+    assert (tmp_path / "report" / "report.html").read_text().count("<img") == 3
     assert results["detection"]["breast_auroc"]["value"] == 1
     assert results["detection"]["aufroc_0.3"]["value"] > 0.4
     assert results["bpe"]["kappa_all_images"]["value"] > 0.4
-    assert cemtrain("evaluate", *options, "--fold", 0) == 2
+    assert cemtrain("evaluate", *options, "--fold", 1) == 2

@@ -14,14 +14,11 @@ from cemtrain.samples import Sample
 
 
 def augment(sample: Sample, settings: Augmentation, random: Generator) -> Sample:
-    source_x, source_y = _warp(sample.pixels.shape, settings, random)
-    pixels = cv2.remap(sample.pixels, source_x, source_y, cv2.INTER_CUBIC)
-    lesions = cv2.remap(sample.lesions, source_x, source_y, cv2.INTER_NEAREST)
-    return replace(
-        sample,
-        pixels=_rewindow(np.asarray(pixels, np.uint8), settings, random),
-        lesions=np.asarray(lesions, np.uint8),
-    )
+    sources = _warp(sample.lesions.shape, settings, random)
+    warped = [cv2.remap(plane, *sources, cv2.INTER_CUBIC) for plane in sample.pixels]
+    pixels = np.stack([_rewindow(np.asarray(p, np.uint8), settings, random) for p in warped])
+    lesions = np.asarray(cv2.remap(sample.lesions, *sources, cv2.INTER_NEAREST), np.uint8)
+    return replace(sample, pixels=pixels, lesions=lesions)
 
 
 def _warp(

@@ -1,11 +1,19 @@
 """The `cemtrain` command."""
 
 import argparse
-import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from cemnode.cli.entry import run_command
+from cemtrain.errors import DataError
+
+SCALES: dict[str, Any] = {
+    "type": float,
+    "nargs": "+",
+    "default": [1],
+    "help": "test-time scales up to 1, each run both ways up (default: 1)",
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -30,7 +38,9 @@ def main(argv: list[str] | None = None) -> int:
     command.set_defaults(command=_train)
 
     command = commands.add_parser("export", help="measure, calibrate and write a bundle")
-    command.add_argument("run", type=Path, help="the run whose weights the bundle takes")
+    command.add_argument(
+        "runs", type=Path, nargs="+", metavar="RUN", help="several make an ensemble"
+    )
     command.add_argument("--data", type=Path, required=True)
     command.add_argument("--out", type=Path, required=True, help="the bundle's folder")
     command.add_argument("--name", required=True)
@@ -40,20 +50,22 @@ def main(argv: list[str] | None = None) -> int:
         type=Path,
         nargs="+",
         metavar="RUN",
-        help="runs of the same recipe, each scored on its held-out fold (default: RUN)",
+        help="runs of the same recipes, each scored on its held-out fold (default: RUN)",
     )
+    command.add_argument("--scales", **SCALES)
     command.set_defaults(command=_export)
 
-    command = commands.add_parser(
-        "evaluate", help="score bundles through DICOM and cemnode analyze"
-    )
+    command = commands.add_parser("evaluate", help="write figures, curves and the worst misses")
     command.add_argument("--data", type=Path, required=True)
-    command.add_argument("--fold", type=int, required=True, help="one the bundles did not train on")
-    command.add_argument(
-        "--detector", type=Path, metavar="BUNDLE", help="default: the released one"
+    command.add_argument("--out", type=Path, required=True, help="a folder for the JSON and HTML")
+    subject = command.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--fold", type=int, help="score bundles on it, through cemnode analyze")
+    subject.add_argument(
+        "--runs", type=Path, nargs="+", help="score runs on the folds they held out"
     )
-    command.add_argument("--bpe", type=Path, metavar="BUNDLE", help="default: the released one")
-    command.add_argument("--out", type=Path, metavar="FILE", help="also write the figures as JSON")
+    for bundle in ("--detector", "--bpe"):
+        command.add_argument(bundle, type=Path, help="with --fold (default: the released bundle)")
+    command.add_argument("--scales", **SCALES)
     command.set_defaults(command=_evaluate)
 
     logging.basicConfig(format="%(message)s")
@@ -93,26 +105,46 @@ def _train(arguments: argparse.Namespace) -> int:
 
 def _export(arguments: argparse.Namespace) -> int:
     from cemtrain.dataset import Dataset
+    from cemtrain.ensemble import Ensemble
     from cemtrain.export import export
-    from cemtrain.model_card import figures_table
+    from cemtrain.figures import markdown_table
     from cemtrain.run import Run
 
-    run, dataset = Run.open(arguments.run), Dataset.load(arguments.data)
-    validation = [Run.open(folder) for folder in arguments.validate_with or [arguments.run]]
-    manifest = export(run, validation, dataset, arguments.out, arguments.name, arguments.version)
-    print(figures_table(manifest.measured["out_of_fold"]))
+    dataset = Dataset.load(arguments.data)
+    ensemble = Ensemble(list(map(Run.open, arguments.runs)), dataset)
+    folds = Ensemble.by_fold(
+        list(map(Run.open, arguments.validate_with or arguments.runs)), dataset
+    )
+    draft = ensemble.draft_manifest(arguments.scales, arguments.name, arguments.version)
+    print(markdown_table(export(ensemble, folds, draft, arguments.out).measured["out_of_fold"]))
     return 0
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
+    from cemtrain import out_of_fold, through_dicom
     from cemtrain.dataset import Dataset
-    from cemtrain.evaluate import evaluate
-    from cemtrain.model_card import figures_table
+    from cemtrain.ensemble import Ensemble
+    from cemtrain.figures import markdown_table
+    from cemtrain.page import write_evaluation
+    from cemtrain.run import Run
 
     dataset = Dataset.load(arguments.data)
     bundles = {key: path for key in ("detector", "bpe") if (path := getattr(arguments, key))}
-    results = evaluate(dataset, dataset.fold(arguments.fold), bundles)
-    if arguments.out:
-        arguments.out.write_text(json.dumps(results, indent=2) + "\n")
-    print(results["notice"], figures_table(results["detection"] | results["bpe"]), sep="\n")
+    if bundles if arguments.runs else arguments.scales != SCALES["default"]:
+        raise DataError("--detector and --bpe go with --fold, and --scales goes with --runs")
+    if arguments.runs:
+        method = "Each fold was scored by runs that never saw it; scores are not calibrated."
+        folds = Ensemble.by_fold(list(map(Run.open, arguments.runs)), dataset)
+        draft = folds[0].draft_manifest(arguments.scales)
+        detections = out_of_fold.detect(draft, folds) if draft.task == "detection" else []
+        gradings = out_of_fold.grade(draft, folds) if draft.task == "bpe" else []
+    else:
+        method = "The bundles were scored on DICOM files, through cemnode analyze."
+        detections, gradings = through_dicom.predict(dataset, arguments.fold, bundles)
+    results = write_evaluation(arguments.out, dataset, method, detections, gradings)
+    print(
+        results["notice"],
+        markdown_table(results.get("detection", {}) | results.get("bpe", {})),
+        sep="\n",
+    )
     return 0

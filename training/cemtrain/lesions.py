@@ -37,6 +37,9 @@ def merge_outlines(outlines: list[Polygon], shape: Shape) -> list[Lesion]:
             return lesions
 
 
-def cancer_boxes(case: Case, shape: Shape) -> NDArray[np.float64]:
-    outlines = case.outlines if case.pathology == "malignant" else []
-    return np.reshape([lesion.box for lesion in merge_outlines(outlines, shape)], (-1, 4))
+def lesions_of(case: Case, shape: Shape) -> list[Lesion]:
+    return [] if case.pathology == "normal" else merge_outlines(case.outlines, shape)
+
+
+def lesion_boxes(case: Case, shape: Shape) -> NDArray[np.float64]:
+    return np.reshape([lesion.box for lesion in lesions_of(case, shape)], (-1, 4))

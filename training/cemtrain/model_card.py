@@ -1,12 +1,11 @@
 """A bundle's model card, written from what was measured."""
 
 import json
-from typing import Any
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
-from cemtrain.dataset import Dataset
-from cemtrain.recipe import Recipe
+from cemtrain.ensemble import Ensemble
+from cemtrain.figures import markdown_table
 
 CREDIT = (
     "Khaled R., Helal M., Alfarghaly O., Mokhtar O., Elkorany A., El Kassas H., Fahmy A., "
@@ -17,11 +16,10 @@ CREDIT = (
 SHARED_LIMITS = (
     "One centre, and 8-bit exports that each have their own window.",
     "Never validated on vendor DICOM.",
-    "It sees the recombined image only, as a breast crop stretched to a fixed shape.",
 )
 LIMITS = {
     "detection": (
-        "Calcifications and cancers that do not enhance are missed.",
+        "From REC alone, calcifications and cancers that do not enhance are missed.",
         "A third of the training breasts are malignant, so a score ranks suspicion and is no risk.",
     ),
     "bpe": (
@@ -29,19 +27,12 @@ LIMITS = {
         "The grades are skewed low, very few are marked, and lesions probably raise them.",
     ),
 }
-TITLES = {
-    "breast_auroc": "Breast AUROC",
-    "aufroc_0.3": "AUFROC(0.3)",
-    "kappa_non_malignant": "Quadratic kappa, non-malignant images",
-    "within_one_grade_non_malignant": "Within one grade, non-malignant images",
-    "kappa_all_images": "Quadratic kappa, all images",
-}
 
 
-def model_card(manifest: DetectorManifest | BpeManifest, recipe: Recipe, dataset: Dataset) -> str:
+def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> str:
     measured = manifest.measured
     fold, results = measured["weights_held_out_fold"], measured["out_of_fold"]
-    cases = [case for case in dataset.cases if case.fold != fold]
+    cases = ensemble.cases(held_out=False)
     patients = len({case.patient for case in cases})
     scored = ", ".join(map(str, measured["scored_folds"]))
     sections = [
@@ -49,7 +40,7 @@ def model_card(manifest: DetectorManifest | BpeManifest, recipe: Recipe, dataset
         f"{NOTICE} Licence: AGPL-3.0-or-later.",
         "## Data",
         CREDIT,
-        f"The weights come from {len(cases)} recombined images of {patients} patients"
+        f"The weights come from {len(cases)} views of {patients} patients"
         + ("." if fold is None else f", and never saw fold {fold}.")
         + f" {manifest.labels}",
         "## Results",
@@ -57,27 +48,19 @@ def model_card(manifest: DetectorManifest | BpeManifest, recipe: Recipe, dataset
         "scored by a run of this recipe that never saw it, so with several folds the figures "
         "describe the recipe rather than these weights. "
         "Intervals are 95%, from resampling patients.",
-        figures_table(results),
+        markdown_table(results),
     ]
     if isinstance(manifest, DetectorManifest):
         sections.append(_threshold_text(manifest))
-    settings = recipe.model_dump(mode="json", exclude={"labels"})
-    sections += [
-        "## Limits",
-        "\n".join(f"- {limit}" for limit in (*SHARED_LIMITS, *LIMITS[manifest.task])),
-        "## Recipe",
-        "\n".join(f"- {key}: `{json.dumps(value)}`" for key, value in settings.items()),
-    ]
+    sees = f"It sees {' and '.join(manifest.channels)} only, as a crop stretched to a fixed shape."
+    limits = *SHARED_LIMITS, sees, *LIMITS[manifest.task]
+    sections += ["## Limits", "\n".join(f"- {limit}" for limit in limits)]
+    for member, recipe in zip(manifest.members, ensemble.recipes, strict=True):
+        # The path of local weights says nothing to another reader.
+        settings = recipe.model_dump(mode="json", exclude={"labels", "weights"})
+        lines = [f"- {key}: `{json.dumps(value)}`" for key, value in settings.items()]
+        sections += [f"## Recipe of `{member.file}`", "\n".join(lines)]
     return "\n\n".join(sections) + "\n"
-
-
-def figures_table(results: dict[str, Any]) -> str:
-    rows = ["| Measure | Value | Interval |", "|---|---|---|"]
-    for key, title in TITLES.items():
-        if key in results and results[key]["value"] is not None:
-            low, high = results[key]["interval"]
-            rows.append(f"| {title} | {results[key]['value']:.3f} | {low:.3f} to {high:.3f} |")
-    return "\n".join(rows)
 
 
 def _threshold_text(manifest: DetectorManifest) -> str:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from cemnode.imaging.breast import BASELINE_GREY
 from cemtrain.dataset import Case
+from cemtrain.recipe import BaseRecipe
 from cemtrain.samples import Sample
 
 GREY_SPREAD = 32  # brings typical enhancement to the spread of an ImageNet picture
@@ -32,7 +34,17 @@ class Network(nn.Module, ABC):
 
     def batch(self, samples: Sequence[Sample]) -> Tensor:
         pixels = torch.from_numpy(np.stack([sample.pixels for sample in samples]))
-        return pixels[:, None].to(next(self.parameters()).device, torch.float32)
+        return pixels.to(next(self.parameters()).device, torch.float32)
+
+
+def imagenet_weights(recipe: BaseRecipe) -> dict[str, Any]:
+    """Arguments for `timm.create_model`."""
+    overlay = {"file": recipe.weights} if recipe.weights else None
+    return {
+        "pretrained": recipe.pretrained,
+        "pretrained_cfg_overlay": overlay,
+        "in_chans": len(recipe.channels),
+    }
 
 
 def normalise(grey: Tensor) -> Tensor:

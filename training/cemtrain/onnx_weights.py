@@ -18,7 +18,7 @@ SCORE_TOLERANCE = 0.01
 
 def to_onnx(network: Network, examples: list[Picture]) -> bytes:
     """The weights, checked against the network on `examples`."""
-    inputs = [torch.from_numpy(example).float()[None, None] for example in examples]
+    inputs = [torch.from_numpy(example).float()[None] for example in examples]
     with torch.no_grad():
         expected = [
             network(grey)[network.output_names.index("scores")][0].numpy() for grey in inputs

@@ -20,15 +20,15 @@ class Detection:
     """Boxes in the case's picture, strongest first. An image that the node refused has none."""
 
     case: Case
-    cancers: Boxes
+    lesions: Boxes  # the truth; cancers if the case is malignant
     boxes: Boxes
     scores: NDArray[np.float64]
 
     @cached_property
     def overlaps(self) -> NDArray[np.float64]:
-        """IoU, by cancer and box."""
-        rows = [iou(cancer, self.boxes) for cancer in self.cancers]
-        return np.reshape(rows, (len(self.cancers), len(self.boxes)))
+        """IoU, by lesion and box."""
+        rows = [iou(lesion, self.boxes) for lesion in self.lesions]
+        return np.reshape(rows, (len(self.lesions), len(self.boxes)))
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,8 @@ def with_interval(metric: Callable[[list[list[P]]], float], predictions: Sequenc
         return {"value": None, "interval": None}
     draws = np.random.default_rng(0).integers(len(patients), size=(RESAMPLES, len(patients)))
     resampled = [metric([patients[i] for i in draw]) for draw in draws]
+    # Leaving out many undefined draws would narrow the interval towards the easy side.
+    if np.isnan(resampled).mean() > 0.025:
+        return {"value": round(value, 4), "interval": None}
     interval = np.nanpercentile(resampled, [2.5, 97.5])
     return {"value": round(value, 4), "interval": interval.round(4).tolist()}

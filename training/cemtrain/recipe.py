@@ -12,7 +12,10 @@ from pydantic import (
     TypeAdapter,
 )
 
+from cemnode.analysis.manifest import InputChannels
 from cemnode.settings_file import Strict, read_settings
+from cemnode.study.roles import Role
+from cemtrain.dataset import Case
 
 Side = Annotated[int, Field(ge=64, le=4096, multiple_of=32)]
 
@@ -30,21 +33,30 @@ class BaseRecipe(Strict):
     labels: str = Field(
         min_length=1
     )  # a sentence for reports: who or what made the training labels
-    backbone: str  # a timm model name
+    backbone: str  # a timm model name; for a detector also yolov5n, s, m, l or x
     pretrained: bool = True
+    weights: str | None = None  # a local file of pretrained weights, instead of a download
+    channels: InputChannels = (Role.RECOMBINED,)
+    paired_only: bool = False  # only cases with an LE picture, to compare fairly with LE+REC
     shape: tuple[Side, Side]  # rows, columns
     frozen: tuple[str, ...] = ()  # backbone layers that keep their ImageNet weights
     epochs: PositiveInt
     batch_size: PositiveInt = 8
+    optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     backbone_learning_rate: PositiveFloat = 2e-4
     weight_decay: NonNegativeFloat = 0.05
     seed: int = 0
     augmentation: Augmentation = Augmentation()
 
+    def takes(self, case: Case) -> bool:
+        needs_pair = self.paired_only or Role.LOW_ENERGY in self.channels
+        return case.low_energy is not None or not needs_pair
+
 
 class DetectorRecipe(BaseRecipe):
     task: Literal["detection"]
+    box_loss: Literal["ciou", "diou"] = "ciou"
     drop_path: NonNegativeFloat = 0.1
 
 

@@ -9,10 +9,11 @@ from pydantic import ValidationError
 
 from cemnode.settings_file import Strict
 from cemtrain.bpe.network import BpeClassifier
-from cemtrain.detector.network import Detector
+from cemtrain.detector.outline_guided import OutlineGuidedDetector
+from cemtrain.detector.yolov5 import SIZES, YoloV5
 from cemtrain.errors import DataError
 from cemtrain.network import Network
-from cemtrain.recipe import DetectorRecipe, Recipe
+from cemtrain.recipe import Recipe
 
 
 class RunRecord(Strict):
@@ -61,4 +62,11 @@ class Run:
 
 
 def build_network(recipe: Recipe) -> Network:
-    return Detector(recipe) if isinstance(recipe, DetectorRecipe) else BpeClassifier(recipe)
+    if recipe.task == "detection" and recipe.backbone in SIZES:
+        return YoloV5(recipe)
+    try:
+        return (
+            OutlineGuidedDetector(recipe) if recipe.task == "detection" else BpeClassifier(recipe)
+        )
+    except RuntimeError as error:  # how timm reports an unknown name or unfit weights
+        raise DataError(f"cannot build {recipe.backbone}: {error}") from error

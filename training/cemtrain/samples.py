@@ -5,27 +5,33 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cemnode.imaging.breast import find_breast
-from cemnode.imaging.frame import Picture, Shape
-from cemnode.imaging.raster import Raster
+from cemnode.errors import UnusableImage
+from cemnode.imaging.frame import Picture
+from cemnode.study.roles import Role
 from cemtrain.dataset import Case, Dataset
-from cemtrain.lesions import merge_outlines
+from cemtrain.errors import DataError
+from cemtrain.lesions import lesions_of
+from cemtrain.pictures import channels_of, read_pictures
+from cemtrain.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Sample:
     case: Case
-    pixels: Picture
+    pixels: Picture  # by channel, row and column; REC is the last channel
     lesions: Picture  # 0 outside the outlines, and n inside those of the n-th lesion
 
 
-def prepare(dataset: Dataset, case: Case, shape: Shape) -> Sample:
-    picture = dataset.picture(case.recombined)
-    breast = find_breast(Raster.from_picture(picture))
-    lesions = np.zeros(shape, np.uint8)
-    outlines = [] if case.pathology == "normal" else case.outlines
-    for number, lesion in enumerate(merge_outlines(outlines, picture.shape), 1):
+def prepare(dataset: Dataset, case: Case, recipe: Recipe) -> Sample:
+    recombined, low_energy = read_pictures(dataset, case, Role.LOW_ENERGY in recipe.channels)
+    try:
+        channels = channels_of(recombined, low_energy)
+    except UnusableImage as error:
+        raise DataError(f"the node would refuse {case.name}: {error}") from error
+    frame, lesions = channels[Role.RECOMBINED].frame, np.zeros(recipe.shape, np.uint8)
+    for number, lesion in enumerate(lesions_of(case, recombined.shape), 1):
         for outline in lesion.outlines:
-            points = breast.frame.points_from_stored(outline) * shape[::-1] - 0.5
+            points = frame.points_from_stored(outline) * recipe.shape[::-1] - 0.5
             cv2.fillPoly(lesions, [np.rint(points).astype(np.int32)], (number,))
-    return Sample(case, breast.resized(shape), lesions)
+    pixels = np.stack([channels[role].resized(recipe.shape) for role in recipe.channels])
+    return Sample(case, pixels, lesions)

@@ -25,11 +25,11 @@ def train(dataset: Dataset, run: Run) -> None:
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     cases = [c for c in dataset.cases if c.fold != run.record.held_out_fold]
-    cases = [case for case in cases if network.learns_from(case)]
+    cases = [case for case in cases if recipe.takes(case) and network.learns_from(case)]
     steps = len(cases) // recipe.batch_size
     if not steps:
         raise DataError(f"only {len(cases)} images have labels to train on: less than one batch")
-    samples = [prepare(dataset, case, recipe.shape) for case in cases]
+    samples = [prepare(dataset, case, recipe) for case in cases]
     weights = network.sampling_weights(cases)
     optimizer = _optimizer(network, recipe)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -83,7 +83,9 @@ def _optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
             rate = recipe.backbone_learning_rate if in_backbone else recipe.learning_rate
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((rate, decay), []).append(parameter)
-    return torch.optim.AdamW(
-        [{"params": p, "lr": rate, "weight_decay": decay} for (rate, decay), p in groups.items()],
-        fused=True,
-    )
+    settings = [
+        {"params": p, "lr": rate, "weight_decay": decay} for (rate, decay), p in groups.items()
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(settings, momentum=0.937, nesterov=True)
+    return torch.optim.AdamW(settings, fused=True)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from cemnode.analysis.results import BPE_LEVELS
 from cemtrain.dataset import Case
-from cemtrain.network import Network, normalise
+from cemtrain.network import Network, imagenet_weights, normalise
 from cemtrain.recipe import BpeRecipe
 from cemtrain.samples import Sample
 
@@ -21,7 +21,7 @@ class BpeClassifier(Network):
     def __init__(self, recipe: BpeRecipe) -> None:
         super().__init__()
         self.backbone = timm.create_model(
-            recipe.backbone, pretrained=recipe.pretrained, in_chans=1, num_classes=0, global_pool=""
+            recipe.backbone, num_classes=0, global_pool="", **imagenet_weights(recipe)
         )
         # Pooling and a linear layer commute. Applied first, the layer gives the activation maps.
         self.linear = nn.Conv2d(self.backbone.num_features, len(BPE_LEVELS), 1)  # type: ignore[arg-type]

@@ -6,16 +6,14 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cemnode.analysis.manifest import Calibration, OperatingPoint, logit
-from cemtrain.detector.metrics import breast_scores, threshold_for
+from cemtrain.detector import roc
 from cemtrain.errors import DataError
 from cemtrain.predictions import Detection
-
-TARGET_SENSITIVITY = 0.9
 
 
 def calibrate(detections: Sequence[Detection]) -> tuple[Calibration, float]:
     """Platt scaling of breast scores, and the calibrated threshold."""
-    truth, scores = breast_scores([detections])
+    truth, scores = roc.breast_scores([detections])
     if not 0 < truth.sum() < len(truth):
         raise DataError("calibration needs held-out breasts with and without cancer")
     line = LogisticRegression(C=100).fit(logit(scores)[:, None], truth)
@@ -24,7 +22,7 @@ def calibrate(detections: Sequence[Detection]) -> tuple[Calibration, float]:
     calibration = Calibration(
         slope=round(line.coef_[0, 0], 4), intercept=round(line.intercept_[0], 4)
     )
-    threshold = threshold_for(TARGET_SENSITIVITY, truth, calibration.apply(scores))
+    threshold = roc.threshold(truth, calibration.apply(scores))
     return calibration, float(np.floor(threshold * 1e4) / 1e4)
 
 
@@ -33,12 +31,14 @@ def operating_point(detections: Sequence[Detection]) -> OperatingPoint | None:
     folds = sorted({detection.case.fold for detection in detections})
     truths, marks = [], []
     for fold in folds:
-        other_truth, other_scores = breast_scores([[d for d in detections if d.case.fold != fold]])
+        other_truth, other_scores = roc.breast_scores(
+            [[d for d in detections if d.case.fold != fold]]
+        )
         if not other_truth.any():
             return None
-        truth, scores = breast_scores([[d for d in detections if d.case.fold == fold]])
+        truth, scores = roc.breast_scores([[d for d in detections if d.case.fold == fold]])
         truths.append(truth)
-        marks.append(scores >= threshold_for(TARGET_SENSITIVITY, other_truth, other_scores))
+        marks.append(scores >= roc.threshold(other_truth, other_scores))
     truth, marked = np.concatenate(truths), np.concatenate(marks)
     return OperatingPoint(
         sensitivity=round(marked[truth].mean(), 4),

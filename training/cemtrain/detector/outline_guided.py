@@ -1,38 +1,30 @@
 """An ImageNet backbone under Ultralytics' YOLO head, with the outlines as extra supervision."""
 
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any
 
-import cv2
 import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from ultralytics.nn.modules import Conv, Detect
-from ultralytics.utils.loss import v8DetectionLoss
 
-from cemtrain.dataset import Case
-from cemtrain.network import Network, normalise
+from cemtrain.detector.yolo import CLASSES, HeadOutput, YoloDetector, decode
+from cemtrain.network import imagenet_weights, normalise
 from cemtrain.recipe import DetectorRecipe
 from cemtrain.samples import Sample
 
-CLASSES = ("malignant", "biopsied_benign", "non_biopsied")
 STRIDE = 16
 WIDTH = 96
 DENSE_WIDTH = 32
 
 
-class Detector(Network):
-    output_names = ("boxes", "scores")
-
+class OutlineGuidedDetector(YoloDetector):
     def __init__(self, recipe: DetectorRecipe) -> None:
-        super().__init__()
+        super().__init__(recipe)
         backbone = timm.create_model(
             recipe.backbone,
-            pretrained=recipe.pretrained,
-            in_chans=1,
+            **imagenet_weights(recipe),
             features_only=True,
             out_indices=(-3, -2, -1),  # strides 8, 16 and 32
             drop_path_rate=recipe.drop_path,
@@ -51,26 +43,17 @@ class Detector(Network):
         # One level is enough: its 16 distance bins span the picture.
         self.head = Detect(nc=len(CLASSES), ch=(WIDTH,))
         self.head.stride = torch.tensor([float(STRIDE)])
-        self.head.xyxy = True
         self.head.bias_init()
 
-    def learns_from(self, case: Case) -> bool:
-        # A lesion without an outline would be taught as background.
-        return case.pathology == "normal" or bool(case.outlines)
-
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
-        """Boxes (x0, y0, x1, y1 from 0 to 1) and class scores for every anchor, before NMS."""
         raw, dense = self._predict(grey)
-        rows, columns = grey.shape[2:]
-        boxes = self.head._get_decode_boxes(raw).transpose(1, 2)
         logits = torch.cat([_cancer_logits(raw, dense)[:, None], raw["scores"][:, 1:]], dim=1)
-        scale = boxes.new_tensor([columns, rows, columns, rows])
-        return boxes / scale, logits.transpose(1, 2).sigmoid()
+        return decode(self.head, raw, logits, grey)
 
     def loss(self, samples: Sequence[Sample]) -> Tensor:
         grey = self.batch(samples)
         raw, dense = self._predict(grey)
-        yolo = v8DetectionLoss(self._as_yolo_model())(raw, _box_targets(samples, grey.device))[0]
+        yolo = self.head_loss(self.head, raw, samples, box=1.5, cls=0.25, dfl=0.3)
 
         malignant = grey.new_tensor([sample.case.pathology == "malignant" for sample in samples])
         outlined = grey.new_tensor(np.stack([sample.lesions > 0 for sample in samples]))
@@ -85,9 +68,9 @@ class Detector(Network):
         # A breast is scored by its strongest box, so train that directly.
         strongest = _cancer_logits(raw, dense).topk(3, dim=1).values.mean(dim=1)
         image_loss = F.binary_cross_entropy_with_logits(strongest, 0.02 + 0.96 * malignant)
-        return yolo.sum() / len(samples) + 2 * dense_loss + image_loss
+        return yolo + 2 * dense_loss + image_loss
 
-    def _predict(self, grey: Tensor) -> tuple[dict[str, Any], Tensor]:
+    def _predict(self, grey: Tensor) -> tuple[HeadOutput, Tensor]:
         fine, middle, coarse = self.backbone(normalise(grey))
         fine = self.from_fine(fine)
         middle = self.from_middle(torch.cat([middle, F.max_pool2d(fine, 2)], dim=1))
@@ -95,25 +78,7 @@ class Detector(Network):
         dense = self.dense(fine + F.interpolate(self.to_fine(fused), scale_factor=2))
         return self.head.forward_head([fused], **self.head.one2many), dense
 
-    def _as_yolo_model(self) -> Any:
-        gains = SimpleNamespace(box=1.5, cls=0.25, dfl=0.3)
-        return SimpleNamespace(parameters=self.parameters, model=[self.head], args=gains)
 
-
-def _cancer_logits(raw: dict[str, Any], dense: Tensor) -> Tensor:
+def _cancer_logits(raw: HeadOutput, dense: Tensor) -> Tensor:
     """Per anchor, the mean opinion of the box head and the dense map."""
     return (raw["scores"][:, 0] + F.max_pool2d(dense[:, :1], 2).flatten(1)) / 2
-
-
-def _box_targets(samples: Sequence[Sample], device: torch.device) -> dict[str, Tensor]:
-    rows = []
-    for index, sample in enumerate(samples):
-        case, (height, width) = sample.case, sample.lesions.shape
-        label = 0 if case.pathology == "malignant" else 1 if case.biopsied else 2
-        for number in range(1, int(sample.lesions.max()) + 1):
-            x, y, w, h = cv2.boundingRect((sample.lesions == number).view(np.uint8))
-            if w:
-                centre = (x + w / 2) / width, (y + h / 2) / height
-                rows.append([index, label, *centre, w / width, h / height])
-    table = torch.tensor(rows, dtype=torch.float32, device=device).reshape(-1, 6)
-    return {"batch_idx": table[:, 0], "cls": table[:, 1], "bboxes": table[:, 2:]}

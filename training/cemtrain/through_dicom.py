@@ -7,23 +7,21 @@ import tempfile
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from pydicom import Dataset as DicomDataset
 
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import BPE_LEVELS, NOTICE, StudyResult, ViewResult
+from cemnode.analysis.results import BPE_LEVELS, StudyResult, ViewResult
 from cemnode.imaging.frame import Picture
 from cemnode.phantom.mammogram import Exposure, mammogram
 from cemnode.phantom.study import write_study
 from cemnode.study.roles import Role
-from cemtrain.bpe import metrics as bpe_metrics
 from cemtrain.dataset import Case, Dataset
-from cemtrain.detector import metrics as detector_metrics
 from cemtrain.errors import DataError
-from cemtrain.lesions import cancer_boxes
+from cemtrain.lesions import lesion_boxes
+from cemtrain.pictures import read_pictures
 from cemtrain.predictions import Detection, Grading
 
 DETECTOR_SHAPE = (2850, 2394)
@@ -31,34 +29,30 @@ USUAL_CROP_SHAPE = (2350, 1310)  # the mean of CDD-CESM's originals
 PATIENTS_PER_BATCH = 16  # bounds the disk space taken by DICOM files
 
 
-def evaluate(dataset: Dataset, cases: Sequence[Case], bundles: dict[str, Path]) -> dict[str, Any]:
+def predict(
+    dataset: Dataset, fold: int, bundles: dict[str, Path]
+) -> tuple[list[Detection], list[Grading]]:
     """`bundles` holds the `[models]` settings that differ from the released ones."""
-    _check_unseen(cases, bundles)
-    ordered = sorted(cases, key=lambda case: case.patient)
-    patients = [list(own) for _, own in groupby(ordered, key=lambda case: case.patient)]
+    cases = dataset.fold(fold)
+    models = Models.load(bundles.get("detector"), bundles.get("bpe"))
+    for manifest in (models.detector.manifest, models.classifier.manifest):
+        if manifest.measured.get("weights_held_out_fold") != fold:
+            raise DataError(
+                f"{manifest.name} did not hold out fold {fold}; its score would flatter"
+            )
+    paired = Role.LOW_ENERGY in models.channels
+    cases = sorted((c for c in cases if c.low_energy or not paired), key=lambda c: c.patient)
+    patients = [list(own) for _, own in groupby(cases, key=lambda case: case.patient)]
     outcomes = []
     for start in range(0, len(patients), PATIENTS_PER_BATCH):
         batch = [case for own in patients[start : start + PATIENTS_PER_BATCH] for case in own]
-        outcomes += _analyse(dataset, batch, bundles)
-    return {
-        "notice": NOTICE,
-        "folds": sorted({case.fold for case in cases}),
-        "detection": detector_metrics.summarise([detection for detection, _ in outcomes]),
-        "bpe": bpe_metrics.summarise([grading for _, grading in outcomes]),
-    }
+        outcomes += _analyse(dataset, batch, bundles, paired)
+    return [detection for detection, _ in outcomes], [grading for _, grading in outcomes]
 
 
-def _check_unseen(cases: Sequence[Case], bundles: dict[str, Path]) -> None:
-    models = Models.load(bundles.get("detector"), bundles.get("bpe"))
-    for manifest in (models.detector.manifest, models.classifier.manifest):
-        unseen = manifest.measured.get("weights_held_out_fold")
-        if seen := sorted({case.fold for case in cases} - {unseen}):
-            raise DataError(
-                f"{manifest.name} was trained on fold {seen[0]}, so its score would flatter"
-            )
-
-
-def as_dicom(case: Case, picture: Picture) -> tuple[DicomDataset, np.ndarray, np.ndarray]:
+def as_dicom(
+    case: Case, picture: Picture, role: Role
+) -> tuple[DicomDataset, np.ndarray, np.ndarray]:
     """The crop on a full detector, with the scale and offset from picture to stored coordinates."""
     rows, columns = picture.shape
     if rows == columns:  # a reduced copy, stretched square
@@ -68,34 +62,37 @@ def as_dicom(case: Case, picture: Picture) -> tuple[DicomDataset, np.ndarray, np
     left = 0 if case.side == "L" else canvas.shape[1] - columns
     canvas[top : top + rows, left : left + columns] = cv2.resize(picture, (columns, rows))
     image = mammogram(
-        canvas, Role.RECOMBINED, Exposure(f"P{case.patient}", case.side, case.view, name=case.name)
+        canvas, role, Exposure(f"P{case.patient}", case.side, case.view, name=case.name)
     )
     return image, np.divide((columns, rows), picture.shape[::-1]), np.array([left, top])
 
 
 def _analyse(
-    dataset: Dataset, cases: Sequence[Case], bundles: dict[str, Path]
+    dataset: Dataset, cases: Sequence[Case], bundles: dict[str, Path], paired: bool
 ) -> list[tuple[Detection, Grading]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, placed = Path(scratch), []
         for number, case in enumerate(cases):
-            picture = dataset.picture(case.recombined)
-            image, scale, offset = as_dicom(case, picture)
-            write_study([image], folder / "dicom" / str(number))
+            picture, low_energy = read_pictures(dataset, case, paired)
+            image, scale, offset = as_dicom(case, picture, Role.RECOMBINED)
+            partners = (
+                [] if low_energy is None else [as_dicom(case, low_energy, Role.LOW_ENERGY)[0]]
+            )
+            write_study([image, *partners], folder / "dicom" / str(number))
             placed.append(
-                (case, cancer_boxes(case, picture.shape), image.SOPInstanceUID, scale, offset)
+                (case, lesion_boxes(case, picture.shape), image.SOPInstanceUID, scale, offset)
             )
         views = _run_node(folder, bundles)
 
     outcomes = []
-    for case, cancers, uid, scale, offset in placed:
+    for case, lesions, uid, scale, offset in placed:
         view = views.get(uid)
         findings = view.findings if view else ()
         boxes = (np.reshape([finding.box for finding in findings], (-1, 2, 2)) - offset) / scale
         scores = np.array([finding.score for finding in findings])
         grade = BPE_LEVELS.index(view.bpe.level) if view else None
         outcomes.append(
-            (Detection(case, cancers, boxes.reshape(-1, 4), scores), Grading(case, grade))
+            (Detection(case, lesions, boxes.reshape(-1, 4), scores), Grading(case, grade))
         )
     return outcomes
 

@@ -1,0 +1,102 @@
+"""Finished runs that are served together. A single run is an ensemble of one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Geometry, Member, Pass
+from cemnode.analysis.results import BPE_LEVELS
+from cemnode.settings_file import describe
+from cemtrain.dataset import Case, Dataset
+from cemtrain.detector.yolo import CLASSES
+from cemtrain.errors import DataError
+from cemtrain.onnx_weights import to_onnx
+from cemtrain.recipe import Recipe
+from cemtrain.run import Run
+from cemtrain.samples import prepare
+
+EXPORT_EXAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    runs: Sequence[Run]
+    dataset: Dataset
+
+    def __post_init__(self) -> None:
+        for run in self.runs:
+            if run.record.data_digest != self.dataset.digest():
+                raise DataError(f"{run.folder} was trained on another data set")
+        if len({(r.task, r.shape, r.channels) for r in self.recipes}) > 1:
+            raise DataError("the members of an ensemble must share task, shape and channels")
+
+    @classmethod
+    def by_fold(cls, runs: Sequence[Run], dataset: Dataset) -> list["Ensemble"]:
+        """One ensemble for each held-out fold, all of the same recipes."""
+        groups = defaultdict(list)
+        for run in runs:
+            if run.record.held_out_fold is None:
+                raise DataError(f"{run.folder} held no fold out, so it cannot be scored")
+            groups[run.record.held_out_fold].append(run)
+        ensembles = [cls(groups[fold], dataset) for fold in sorted(groups)]
+        if not all(ensemble.is_like(ensembles[0]) for ensemble in ensembles):
+            raise DataError("every fold must be held out by runs of the same recipes")
+        return ensembles
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [run.record.recipe for run in self.runs]
+
+    @property
+    def held_out_fold(self) -> int | None:
+        """The fold that no member saw."""
+        folds = {run.record.held_out_fold for run in self.runs}
+        return folds.pop() if len(folds) == 1 else None
+
+    def is_like(self, other: "Ensemble") -> bool:
+        return sorted(map(repr, self.recipes)) == sorted(map(repr, other.recipes))
+
+    def cases(self, held_out: bool) -> list[Case]:
+        usable = filter(self.recipes[0].takes, self.dataset.cases)
+        return [case for case in usable if (case.fold == self.held_out_fold) == held_out]
+
+    def weights(self) -> list[bytes]:
+        return [self._converted(run) for run in self.runs]
+
+    def draft_manifest(
+        self, scales: Sequence[float], name: str = "draft", version: str = "0"
+    ) -> DetectorManifest | BpeManifest:
+        """Enough to run the members. Checksums, calibration and figures are the exporter's."""
+        recipe = self.recipes[0]
+        try:
+            shared: dict[str, Any] = {
+                "name": name,
+                "version": version,
+                "members": [Member(file="draft", sha256="")],
+                "channels": recipe.channels,
+                "geometry": Geometry(rows=recipe.shape[0], columns=recipe.shape[1]),
+                # With both flips, the result does not depend on which way up an image was stored.
+                "test_time_augmentation": [
+                    Pass(flip=flip, scale=scale) for scale in scales for flip in (False, True)
+                ],
+                "labels": " ".join(dict.fromkeys(recipe.labels for recipe in self.recipes)),
+            }
+            if recipe.task == "detection":
+                return DetectorManifest(**shared, classes=CLASSES, threshold=1)
+            return BpeManifest(**shared, classes=BPE_LEVELS)
+        except ValidationError as error:
+            raise DataError(describe(error)) from error
+
+    def _converted(self, run: Run) -> bytes:
+        """A finished run never changes, so its folder keeps the conversion."""
+        path = run.folder / "weights.onnx"
+        if not path.exists():
+            cases = self.cases(held_out=False)[:EXPORT_EXAMPLES]
+            examples = [prepare(self.dataset, case, run.record.recipe).pixels for case in cases]
+            unfinished = path.with_suffix(".part")
+            unfinished.write_bytes(to_onnx(run.trained_network(), examples))
+            unfinished.replace(path)
+        return path.read_bytes()

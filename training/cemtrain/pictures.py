@@ -1,0 +1,58 @@
+"""A case's pictures in one matrix, as DICOM has them."""
+
+from contextlib import suppress
+
+import cv2
+import numpy as np
+
+from cemnode.analysis.bundle import Channels
+from cemnode.analysis.models import cut_channels
+from cemnode.imaging.breast import BACKGROUND_TOLERANCE
+from cemnode.imaging.frame import Picture
+from cemnode.imaging.raster import Raster
+from cemtrain.dataset import Case, Dataset
+
+ALIGNMENT_SIDE = 256
+
+
+def read_pictures(
+    dataset: Dataset, case: Case, with_low_energy: bool
+) -> tuple[Picture, Picture | None]:
+    """REC, and if asked for and present, LE."""
+    recombined = dataset.picture(case.recombined)
+    if not (with_low_energy and case.low_energy):
+        return recombined, None
+    return recombined, align(dataset.picture(case.low_energy), recombined)
+
+
+def channels_of(recombined: Picture, low_energy: Picture | None) -> Channels:
+    low = None if low_energy is None else Raster.from_picture(low_energy)
+    return cut_channels(Raster.from_picture(recombined), low)
+
+
+def align(picture: Picture, reference: Picture) -> Picture:
+    """Bring one breast's outline onto the other's: CDD-CESM cropped LE and REC separately."""
+
+    def outline(of: Picture) -> np.ndarray:
+        inside = (of > BACKGROUND_TOLERANCE).astype(np.float32)
+        small = cv2.resize(inside, (ALIGNMENT_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+        closed = cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8))
+        return cv2.GaussianBlur(closed, (0, 0), 3)
+
+    warp = np.eye(2, 3, dtype=np.float32)
+    # Both are tight crops, so where the search does not converge, corner to corner is close.
+    with suppress(cv2.error):
+        found = cv2.findTransformECC(
+            outline(reference), outline(picture), warp.copy(), cv2.MOTION_AFFINE
+        )[1]
+        if np.abs(found[:, :2] - warp[:, :2]).max() < 0.1:
+            warp = np.asarray(found, np.float32)
+    rows, columns = reference.shape
+    enlarge = np.diag([columns / ALIGNMENT_SIDE, rows / ALIGNMENT_SIDE, 1])
+    full = enlarge[:2, :2] @ warp @ np.linalg.inv(enlarge)
+    stretched = cv2.resize(picture, (columns, rows))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    aligned = cv2.warpAffine(
+        stretched, full, (columns, rows), flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+    return np.asarray(aligned, np.uint8)
