@@ -41,7 +41,8 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     if min(image.stored.shape) < MIN_BREAST_PIXELS:
         raise UnusableImage("the image is too small to hold a breast")
     step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
-    cells = image.stored[::step, ::step]
+    (rows, row_edges), (columns, column_edges) = (_grid(side, step) for side in image.stored.shape)
+    cells = image.stored[rows][:, columns]
     greys = image.levels[cells]
     air, is_tissue = _separate_air(image.levels, greys)
     mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
@@ -54,9 +55,11 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     # The margin lets the full-resolution pass find the true skin line.
     mask = np.asarray(cv2.dilate(mask, np.ones((5, 5), np.uint8)), np.uint8)
     left, top, width, height = cv2.boundingRect(mask)
-    region = image.stored[top * step : (top + height) * step, left * step : (left + width) * step]
-    mask = mask[top : top + height, left : left + width].repeat(step, 1).repeat(step, 0)
-    mask = mask[: region.shape[0], : region.shape[1]]
+    ys, xs = row_edges[top : top + height + 1], column_edges[left : left + width + 1]
+    region = image.stored[ys[0] : ys[-1], xs[0] : xs[-1]]
+    mask = (
+        mask[top : top + height, left : left + width].repeat(np.diff(xs), 1).repeat(np.diff(ys), 0)
+    )
     levelled = np.nan_to_num(image.levels - baseline + BASELINE_GREY)
     pixels = look_up(region, np.where(is_tissue, levelled.clip(min=1), 0)) & mask
     if air is not None and air > baseline - 15:
@@ -67,8 +70,20 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     x, y, width, height = cv2.boundingRect(pixels)
     if min(width, height) < MIN_BREAST_PIXELS:
         raise UnusableImage("the breast covers too few pixels")
-    frame = Frame(left * step + x, top * step + y, width, height, orientation)
+    frame = Frame(int(xs[0]) + x, int(ys[0]) + y, width, height, orientation)
     return Breast(pixels[y : y + height, x : x + width], frame)
+
+
+def _grid(length: int, step: int) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+    """The sampled pixel and the edges of each cell along one axis.
+
+    The grid is symmetric, so that a mirrored image gives the mirrored crop to the pixel.
+    """
+    half = max(1, length // step // 2)
+    starts = np.arange(half) * length // (2 * half)
+    samples = starts + min(step, length // 2) // 2
+    edges = np.concatenate([starts, [length // 2], length - starts[::-1]])
+    return np.concatenate([samples, length - 1 - samples[::-1]]), edges
 
 
 def _border(greys: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -93,7 +108,7 @@ def _separate_air(
 
     # What the window shows as black is air too, unless the window is so dark that it hides tissue.
     rest = greys[not_air(greys)]
-    hides_tissue = np.count_nonzero(rest < 2 * BACKGROUND_TOLERANCE) > 0.1 * rest.size
+    hides_tissue = np.count_nonzero(rest < -1) > 0.002 * rest.size
     noisy_air = air is None and (border <= BACKGROUND_TOLERANCE).mean() > 0.4
     if hides_tissue and not noisy_air:
         return air, not_air(levels)

@@ -52,9 +52,10 @@ def _orient(body: Picture, stated: Orientation | None) -> Orientation:
         depth = max(1, turned.shape[1] // 25)
         return float(turned[:, :depth].any(axis=1).mean())
 
-    # A large breast also runs off the top of an MLO, and few images are stored sideways.
+    # A large breast also runs off the top of an MLO, but it is longer along the chest wall.
+    sideways = body.shape[1] > 1.15 * body.shape[0]
     sides = [
         Orientation(transpose, mirror) for transpose in (False, True) for mirror in (False, True)
     ]
-    seen = max(sides, key=lambda side: contact(side) * (0.75 if side.transpose else 1))
+    seen = max(sides, key=lambda side: contact(side) * (1 if side.transpose == sideways else 0.75))
     return stated if stated and contact(stated) >= 0.7 * contact(seen) else seen

@@ -89,7 +89,7 @@ TURNS = {
 }
 
 
-@pytest.fixture(params=["phantom", "P1_L_CM_MLO", "P3_L_CM_CC"])
+@pytest.fixture(params=["phantom", "P287_L_CM_MLO", "P226_L_CM_CC"])
 def grey(request, study):
     if request.param == "phantom":
         return picture_of(study[8])
