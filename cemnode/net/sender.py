@@ -47,7 +47,7 @@ def _store(association: Association, path: Path, sop_class: UID) -> None:
         raise DeliveryError(f"it does not accept {sop_class.name}")
     try:
         status = association.send_c_store(path).get("Status")
-    except (RuntimeError, OSError) as error:
+    except Exception as error:  # a lost association or a damaged file must not block the rest
         raise DeliveryError(f"the object could not be sent: {error}") from error
     if status is None:
         raise DeliveryError("the connection was lost before it answered")

@@ -90,7 +90,11 @@ def _walk(start: Path) -> Iterator[Path]:
     def report(error: OSError) -> None:
         log.warning("cannot list %s: %s", error.filename, error.strerror)
 
-    for folder, folders, names in os.walk(start, onerror=report):
-        folders.sort()
+    visited = {start.resolve()}
+    for folder, folders, names in os.walk(start, onerror=report, followlinks=True):
+        # Cohorts are often folders of links, and links can loop.
+        unseen = {Path(folder, name).resolve(): name for name in sorted(folders)}
+        folders[:] = [name for target, name in unseen.items() if target not in visited]
+        visited.update(unseen)
         paths = (Path(folder, name).resolve() for name in sorted(names))
         yield from (path for path in paths if path.is_file())

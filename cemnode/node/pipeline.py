@@ -22,6 +22,7 @@ from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output, build_outputs
 from cemnode.reports.report import Report
 from cemnode.reports.source import repair
+from cemnode.study.conflicts import SAME_UID
 from cemnode.study.grouping import Grouping, Omission, View, group_study
 from cemnode.study.header import Header
 
@@ -144,7 +145,7 @@ def _read_pixels(header: Header, files: Sequence[ImageFile]) -> Raster:
             problem = error
             continue
         if first and not np.array_equal(first.displayed(), raster.displayed()):
-            raise UnusableImage("different images were received under one SOP Instance UID")
+            raise UnusableImage(SAME_UID)
         first = first or raster
     if first is None:
         raise problem or UnusableImage("its file is gone")

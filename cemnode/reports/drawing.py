@@ -21,6 +21,7 @@ WHITE: Colour = (255, 255, 255)
 GREY: Colour = (190, 190, 190)
 
 GUTTER = 52  # in front of the nipple, for the labels of marks
+LABEL_PITCH = 18
 OPACITY = 0.6  # at the top of the heat scale
 DISPLAY_GREYS = np.rint(255 * np.linspace(0, 1, 256) ** 0.85).astype(np.uint8)
 
@@ -98,26 +99,30 @@ def panel(
     canvas = Image.new("RGB", size)
     left, top = size[0] - columns if mirrored else 0, (size[1] - rows) // 2
     canvas.paste(breast, (left, top))
+    if with_marks:
+        _draw_marks(canvas, view, (left, top, columns, rows), mirrored)
+    return canvas
 
-    marks = view.result.marks if with_marks else []
+
+def _draw_marks(
+    canvas: Image.Image, view: ViewAnalysis, place: tuple[int, int, int, int], mirrored: bool
+) -> None:
+    """Boxes, each with a line to its score in the gutter, so that no text covers the breast."""
+    left, top, columns, rows = place
+    marks = view.result.marks
     boxes = view.frame.boxes_from_stored([mark.box for mark in marks])
     if mirrored:
         boxes[:, [0, 2]] = 1 - boxes[:, [2, 0]]
     boxes = boxes * (columns, rows, columns, rows) + (left, top, left, top)
-    draw, free_from = ImageDraw.Draw(canvas), 0
-    for index in np.argsort(boxes[:, 1]):
+    draw, edge, y = ImageDraw.Draw(canvas), left - 2 if mirrored else columns + 2, -LABEL_PITCH // 2
+    for rank, index in enumerate(np.argsort(boxes[:, 1])):
         x0, y0, x1, y1 = boxes[index]
-        y = min(
-            max(int(y0), free_from + 9),
-            size[1] - 18 * (len(marks) - list(boxes[:, 1] < y0).count(True)),
-        )
-        free_from = y + 9
+        lowest = canvas.height - LABEL_PITCH * (len(marks) - rank)
+        y = min(max(int(y0), y + LABEL_PITCH), lowest)
         draw.rectangle((x0, y0, x1, y1), outline=YELLOW, width=2)
-        edge = left - 2 if mirrored else columns + 2
         draw.line((x0 if mirrored else x1, y0, edge, y), YELLOW)
-        label = f"{marks[index].score:.2f}"
-        write(canvas, (edge - 36 if mirrored else edge + 3, y - 9), label, 16, YELLOW)
-    return canvas
+        corner = edge - 36 if mirrored else edge + 3, y - LABEL_PITCH // 2
+        write(canvas, corner, f"{marks[index].score:.2f}", 16, YELLOW)
 
 
 def scale_to_fit(views: Sequence[ViewAnalysis], size: tuple[int, int]) -> float:

@@ -1,10 +1,11 @@
 """Sort the objects of a study into views to analyse, views not assessed, and the rest."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from cemnode.study.conflicts import doubt_crossed_sides, one_per_uid
 from cemnode.study.header import Header
 from cemnode.study.pairing import pair
 from cemnode.study.patient import differing_attributes
@@ -58,7 +59,7 @@ class Grouping:
 
 def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Grouping:
     """`channels` are what the models need. The order of `headers` makes no difference."""
-    images = _one_per_uid(header for header in headers if header.is_cem)
+    images = one_per_uid(header for header in headers if header.is_cem)
     grouping = Grouping(set_aside={h.uid: h.reason for h in headers if not h.is_cem})
     # Other devices spell names their own way, so only the ID of their objects is compared.
     patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
@@ -68,7 +69,7 @@ def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Groupi
         grouping.refusal = f"the study has more than the limit of {MAX_CEM_IMAGES} CEM images"
     else:
         by_position = defaultdict(list)
-        for image in sorted(_doubt_crossed_sides(images), key=_chronological):
+        for image in sorted(doubt_crossed_sides(images), key=_chronological):
             by_position[image.position].append(image)
         for position in sorted(by_position, key=_hanging_order):
             _group_position(by_position[position], channels, grouping)
@@ -117,33 +118,6 @@ def _group_position(images: list[Header], channels: Collection[Role], grouping: 
                 if image.for_processing
                 else f"an {image.role} image that cannot be paired with certainty"
             )
-
-
-def _one_per_uid(headers: Iterable[Header]) -> list[Header]:
-    copies = defaultdict(set)
-    for header in headers:
-        copies[header.uid].add(header)
-    images = []
-    for versions in copies.values():
-        # A copy that was cut short does not contradict a whole one.
-        whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
-        conflict = len({(h.role, h.position, h.shape, h.reason) for h in whole}) > 1
-        reason = "different images were received under one SOP Instance UID"
-        images.append(replace(whole[0], reason=reason, faulty=True) if conflict else whole[0])
-    return images
-
-
-def _doubt_crossed_sides(images: list[Header]) -> list[Header]:
-    """An image cannot be of one breast and be computed from an exposure of the other."""
-    sides = {image.uid: image.position.laterality for image in images}
-
-    def crossed(image: Header) -> bool:
-        return {image.position.laterality, *map(sides.get, image.origins)} >= {"L", "R"}
-
-    reason = "conflicting laterality: its source image is of the other breast"
-    return [
-        replace(image, reason=reason, faulty=True) if crossed(image) else image for image in images
-    ]
 
 
 def _chronological(image: Header) -> tuple[datetime, str]:

@@ -82,6 +82,13 @@ def test_a_study_uid_never_becomes_a_path(study, tmp_path):
     assert not (tmp_path / "escaped").exists()
 
 
+def test_linked_folders_are_followed_once(study, tmp_path, tmp_path_factory):
+    (path,) = write_study([study[8]], tmp_path_factory.mktemp("archive"))
+    (tmp_path / "link").symlink_to(path.parent)
+    (path.parent / "loop").symlink_to(tmp_path)
+    assert len(run_analyze(tmp_path)[2]["views"]) == 1
+
+
 def test_nothing_to_analyse_is_an_error(tmp_path, capsys):
     assert main(["analyze", str(tmp_path / "absent"), "--out", str(tmp_path)]) == 2
     assert "absent is not a file or folder" in capsys.readouterr().err

@@ -118,6 +118,12 @@ def test_a_rec_computed_from_the_other_breast_is_not_assessed():
     assert any("conflicting laterality" in omission.reason for omission in grouping.not_assessed)
 
 
+def test_a_shared_irradiation_event_exposes_a_wrong_side_unless_all_images_share_it():
+    event = {"IrradiationEventUID": "1.2.3"}
+    assert not group(tiny(LE, side="R", **event), tiny(REC, **event)).views
+    assert len(group(tiny(REC, side="R", **event), tiny(REC, **event)).views) == 2
+
+
 def test_copies_count_once_unless_they_contradict_each_other():
     image = tiny(REC)
     assert len(group(image, image, changed(image, Rows=None)).views) == 1

@@ -1,0 +1,39 @@
+"""Contradictions that only show between the headers of a study."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cemnode.study.header import Header
+from cemnode.study.roles import Role
+
+SAME_UID = "different images were received under one SOP Instance UID"
+
+
+def one_per_uid(headers: Iterable[Header]) -> list[Header]:
+    copies = defaultdict(set)
+    for header in headers:
+        copies[header.uid].add(header)
+    images = []
+    for versions in copies.values():
+        # A copy that was cut short does not contradict a whole one.
+        whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
+        conflict = len({(h.role, h.position, h.shape, h.reason) for h in whole}) > 1
+        images.append(replace(whole[0], reason=SAME_UID, faulty=True) if conflict else whole[0])
+    return images
+
+
+def doubt_crossed_sides(images: list[Header]) -> list[Header]:
+    """The images of one exposure cannot be of different breasts."""
+    exposures = defaultdict(set)
+    for image in images:
+        for origin in (image.uid, *image.origins):
+            exposures[origin].add(image)
+    crossed: set[Header] = set()
+    for related in exposures.values():
+        # A reference that several REC images share, as after anonymisation, names no exposure.
+        recombined = [i for i in related if i.role is Role.RECOMBINED and not i.for_processing]
+        if len(recombined) == 1 and {i.position.laterality for i in related} >= {"L", "R"}:
+            crossed.update(recombined)
+    reason = "conflicting laterality: another image of its exposure is of the other breast"
+    return [replace(i, reason=reason, faulty=True) if i in crossed else i for i in images]
