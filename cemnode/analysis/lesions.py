@@ -34,7 +34,7 @@ def detect(bundle: Bundle[DetectorManifest], channels: Channels) -> list[Candida
         if each.flip:
             boxes[:, [1, 3]] = 1 - boxes[:, [3, 1]]
         benign = np.delete(scores, malignant, axis=1).max(axis=1, initial=0)
-        inside = areas(boxes) > 0
+        inside = areas(boxes) > 1e-9
         passes.append(Candidates(boxes[inside], scores[inside, malignant], benign[inside]))
     return passes
 

@@ -70,7 +70,10 @@ def main(argv: list[str] | None = None) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)
-    return run_command(parser, argv)
+    try:
+        return run_command(parser, argv)
+    except ModuleNotFoundError as error:
+        parser.exit(2, f'cemtrain: {error.name} is missing; run pip install ".[train]"\n')
 
 
 def _import(arguments: argparse.Namespace) -> int:
