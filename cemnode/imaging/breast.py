@@ -15,6 +15,7 @@ from cemnode.imaging.raster import Raster, look_up
 # kept, so enhancement above it keeps its strength.
 BASELINE_GREY = 46
 BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
+MAX_BASELINE = 160  # as shown; the public images reach 80, and a window may centre on fat
 BACKGROUND_TOLERANCE = 6.5  # grey levels; lossy exports ring this much around the skin line
 SEARCH_SIZE = 384  # cells along the longer side while looking for the breast
 MIN_BREAST_PIXELS = 64  # along each side
@@ -47,19 +48,15 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     air, is_tissue = _separate_air(image.levels, greys)
     mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
     baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
-    if air is not None and air > baseline + 25:
-        raise UnusableImage("the background is brighter than the breast: the image looks inverted")
-    if not image.windowed and baseline > 2 * BASELINE_GREY:
-        raise UnusableImage("its values sit on an offset, and no window gives their scale")
+    _check_baseline(baseline, air, image.windowed)
 
     # The margin lets the full-resolution pass find the true skin line.
     mask = np.asarray(cv2.dilate(mask, np.ones((5, 5), np.uint8)), np.uint8)
     left, top, width, height = cv2.boundingRect(mask)
     ys, xs = row_edges[top : top + height + 1], column_edges[left : left + width + 1]
     region = image.stored[ys[0] : ys[-1], xs[0] : xs[-1]]
-    mask = (
-        mask[top : top + height, left : left + width].repeat(np.diff(xs), 1).repeat(np.diff(ys), 0)
-    )
+    mask = mask[top : top + height, left : left + width]
+    mask = mask.repeat(np.diff(xs), axis=1).repeat(np.diff(ys), axis=0)
     levelled = np.nan_to_num(image.levels - baseline + BASELINE_GREY)
     pixels = look_up(region, np.where(is_tissue, levelled.clip(min=1), 0)) & mask
     if air is not None and air > baseline - 15:
@@ -72,6 +69,16 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
         raise UnusableImage("the breast covers too few pixels")
     frame = Frame(int(xs[0]) + x, int(ys[0]) + y, width, height, orientation)
     return Breast(pixels[y : y + height, x : x + width], frame)
+
+
+def _check_baseline(baseline: float, air: float | None, windowed: bool) -> None:
+    """The shift to `BASELINE_GREY` would make these pictures look ordinary."""
+    if air is not None and air > baseline + 25:
+        raise UnusableImage("the background is brighter than the breast: the image looks inverted")
+    if not windowed and baseline > 2 * BASELINE_GREY:
+        raise UnusableImage("its values sit on an offset, and no window gives their scale")
+    if baseline > MAX_BASELINE:
+        raise UnusableImage("even fat is shown bright: the image looks inverted or saturated")
 
 
 def _grid(length: int, step: int) -> tuple[NDArray[np.int_], NDArray[np.int_]]:

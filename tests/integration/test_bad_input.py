@@ -59,6 +59,12 @@ DAMAGE = {
         lambda i, f: changed(i, WindowCenter=None, WindowWidth=None),
         "no window",
     ),
+    "inverted on black": (
+        lambda i, f: with_pixels(
+            i, np.where(i.pixel_array > 1900, 4310 - i.pixel_array, 1900).astype(np.uint16)
+        ),
+        "inverted",
+    ),
     "zero window": (lambda i, f: changed(i, WindowWidth=0), "window is not valid"),
     "conflicting laterality": (lambda i, f: changed(i, Laterality="R"), "conflicting laterality"),
 }

@@ -20,7 +20,7 @@ SHARED_LIMITS = (
 LIMITS = {
     "detection": (
         "From REC alone, calcifications and cancers that do not enhance are missed.",
-        "A third of the training breasts are malignant, so a score ranks suspicion and is no risk.",
+        "A third of the training breasts are malignant, so a score is not a patient's risk.",
     ),
     "bpe": (
         "Agreement with model-labelled grades is not agreement with radiologists.",
@@ -45,9 +45,9 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
         + f" {manifest.labels}",
         "## Results",
         f"Out-of-fold, on {results['images']} images (folds scored: {scored}). Each fold was "
-        "scored by a run of this recipe that never saw it, so with several folds the figures "
-        "describe the recipe rather than these weights. "
-        "Intervals are 95%, from resampling patients.",
+        "scored by a run of this recipe that never saw it. "
+        + "The figures describe the recipe, not these weights alone. " * (scored != str(fold))
+        + "Intervals are 95%, from resampling patients.",
         markdown_table(results),
     ]
     if isinstance(manifest, DetectorManifest):
