@@ -21,6 +21,7 @@ WHITE: Colour = (255, 255, 255)
 GREY: Colour = (190, 190, 190)
 
 GUTTER = 52  # in front of the nipple, for the labels of marks
+PANEL_GAP = 6  # keeps two breasts that hang back to back apart
 LABEL_PITCH = 18
 OPACITY = 0.6  # at the top of the heat scale
 DISPLAY_GREYS = np.rint(255 * np.linspace(0, 1, 256) ** 0.85).astype(np.uint8)
@@ -131,10 +132,11 @@ def scale_to_fit(views: Sequence[ViewAnalysis], size: tuple[int, int]) -> float:
 
 
 def stack(parts: Sequence[Image.Image], across: bool = False) -> Image.Image:
-    axis = 0 if across else 1
-    length, breadth = sum(p.size[axis] for p in parts), max(p.size[1 - axis] for p in parts)
+    axis, gap = (0, PANEL_GAP) if across else (1, 0)
+    length = sum(part.size[axis] + gap for part in parts) - gap
+    breadth = max(part.size[1 - axis] for part in parts)
     whole, at = Image.new("RGB", (length, breadth) if across else (breadth, length)), 0
     for part in parts:
         whole.paste(part, (at, 0) if across else (0, at))
-        at += part.size[axis]
+        at += part.size[axis] + gap
     return whole
