@@ -35,7 +35,7 @@ def analyse_with(bundle, images, folder):
     ("changes", "message"),
     [
         ({"format_version": 2}, "format_version"),
-        ({"members": [{"file": "weights.onnx", "sha256": "0"}]}, "checksum"),
+        ({"members": [{"file": "weights-1.onnx", "sha256": "0"}]}, "checksum"),
         ({"members": [{"file": "../weights.onnx", "sha256": "0"}]}, "members"),
         ({"geometry": {"rows": 64, "columns": 64}}, "the weights take"),
         ({"channels": ["LE", "REC"]}, "the weights take"),
