@@ -1,8 +1,9 @@
 """An application entity with the settings that both directions share."""
 
 import socket
+from contextlib import suppress
 
-from pynetdicom import AE
+from pynetdicom import AE, evt
 from pynetdicom.events import Event
 
 from cemnode import __version__
@@ -18,8 +19,17 @@ def application_entity(title: str) -> AE:
     return entity
 
 
-def disable_nagle(event: Event) -> None:
-    """Otherwise each small reply waits about 40 ms for the peer's delayed acknowledgement."""
+def prompt_tcp() -> list[evt.EventHandlerType]:
+    """Handlers against Nagle's algorithm, with which each message can stall for 40 ms."""
+    handlers: list[evt.EventHandlerType] = [(evt.EVT_CONN_OPEN, _set_option, [socket.TCP_NODELAY])]
+    # The peer's Nagle waits for our acknowledgement, which Linux delays again after every send.
+    if hasattr(socket, "TCP_QUICKACK"):
+        handlers.append((evt.EVT_DATA_SENT, _set_option, [socket.TCP_QUICKACK]))
+    return handlers
+
+
+def _set_option(event: Event, option: int) -> None:
     connection = event.assoc.dul.socket
-    if connection and connection.socket:
-        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if connection and (raw := connection.socket):
+        with suppress(OSError):  # the peer may have hung up
+            raw.setsockopt(socket.IPPROTO_TCP, option, 1)

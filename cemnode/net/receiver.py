@@ -16,7 +16,7 @@ from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cemnode.errors import CemnodeError, UnreadableObject
-from cemnode.net.entity import application_entity, disable_nagle
+from cemnode.net.entity import application_entity, prompt_tcp
 from cemnode.net.negotiation import acceptable_contexts
 
 MAX_ASSOCIATIONS = 32
@@ -52,7 +52,7 @@ def listen(
     entity.require_called_aet = True
     entity.require_calling_aet = list(senders)
     handlers: list[evt.EventHandlerType] = [
-        (evt.EVT_CONN_OPEN, disable_nagle),
+        *prompt_tcp(),
         (evt.EVT_REQUESTED, _offer_contexts),
         (evt.EVT_REJECTED, _log_rejection),
         (evt.EVT_C_STORE, _store, [handler]),

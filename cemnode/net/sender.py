@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import build_context, evt
+from pynetdicom import build_context
 from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
 from cemnode.errors import DeliveryError
-from cemnode.net.entity import application_entity, disable_nagle
+from cemnode.net.entity import application_entity, prompt_tcp
 
 Send = Callable[[Path, str], None]
 
@@ -27,7 +27,7 @@ def connect(
             port,
             [build_context(sop_class, list(syntaxes)) for sop_class in sop_classes],
             title,
-            evt_handlers=[(evt.EVT_CONN_OPEN, disable_nagle)],
+            evt_handlers=prompt_tcp(),
         )
     except OSError as error:
         raise DeliveryError(f"cannot reach {host}:{port}: {error}") from error
