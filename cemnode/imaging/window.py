@@ -20,8 +20,7 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
         values -= (values >> (bits - 1)) << bits
 
     grey = _windowed(np.asarray(apply_modality_lut(values, dataset), float), dataset)
-    inverse = text(dataset, "PresentationLUTShape") == "INVERSE"
-    if inverse or dataset.PhotometricInterpretation == "MONOCHROME1":
+    if is_inverted(dataset):
         grey = 1 - grey
     levels = (grey * WHITE).astype(np.float32)
 
@@ -32,6 +31,19 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
     return levels
 
 
+def is_inverted(dataset: Dataset) -> bool:
+    return (
+        text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
+        or text(dataset, "PresentationLUTShape") == "INVERSE"
+    )
+
+
+def first_window(dataset: Dataset) -> tuple[float, float] | None:
+    """Its centre and width, if they are valid."""
+    centre, width = number(dataset, "WindowCenter"), number(dataset, "WindowWidth")
+    return None if centre is None or width is None or width <= 1 else (centre, width)
+
+
 def has_window(dataset: Dataset) -> bool:
     return any(
         dataset.get(keyword) for keyword in ("WindowCenter", "WindowWidth", "VOILUTSequence")
@@ -40,8 +52,8 @@ def has_window(dataset: Dataset) -> bool:
 
 def _windowed(values: NDArray[np.float64], dataset: Dataset) -> NDArray[np.float64]:
     """Black is 0 and white is 1. Of several windows and tables, the first window is used."""
-    centre, width = number(dataset, "WindowCenter"), number(dataset, "WindowWidth")
-    if centre is not None and width is not None and width > 1:
+    if window := first_window(dataset):
+        centre, width = window
         match text(dataset, "VOILUTFunction").upper():
             case "SIGMOID":
                 return 0.5 + 0.5 * np.tanh(2 * (values - centre) / width)

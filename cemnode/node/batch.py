@@ -11,11 +11,10 @@ from pathlib import Path
 from PIL import Image
 from pydicom import Dataset
 
-from cemnode.analysis.aggregate import failed
 from cemnode.analysis.results import StudyResult
 from cemnode.errors import CemnodeError, UnreadableObject
 from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import Pipeline, internal_error
+from cemnode.node.pipeline import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.study.roles import SiteRule
@@ -49,8 +48,7 @@ def analyse_into(
         analysis = pipeline.analyse(files)
         result, outputs = analysis.result, pipeline.outputs(analysis, kinds)
     except Exception as error:  # one study must not end the batch
-        log.exception("study %r could not be processed", uid)
-        result, outputs = failed(uid, internal_error(error)), []
+        result, outputs = crashed(uid, error), []
     write_folder(out / folder_name(uid), result, outputs)
     return result
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cemnode.analysis.aggregate import aggregate
+from cemnode.analysis.aggregate import aggregate, failed
 from cemnode.analysis.models import Models, ViewAnalysis
 from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
@@ -111,7 +111,7 @@ class Pipeline:
             return Omission(view.label, view.recombined, str(error))
         except Exception as error:  # one view must not take the others with it
             log.exception("the analysis of %s failed", view.recombined.uid)
-            return Omission(view.label, view.recombined, internal_error(error))
+            return Omission(view.label, view.recombined, _internal_error(error))
 
 
 @contextmanager
@@ -121,7 +121,13 @@ def open_pipeline(config: Config) -> Iterator[Pipeline]:
         yield Pipeline(models, pool)
 
 
-def internal_error(error: Exception) -> str:
+def crashed(study_uid: str, error: Exception) -> StudyResult:
+    """Log an unexpected error, and give the result that stands in for the study's."""
+    log.error("study %r could not be processed", study_uid, exc_info=error)
+    return failed(study_uid, _internal_error(error))
+
+
+def _internal_error(error: Exception) -> str:
     """The type alone: a library's message may quote the patient's data."""
     return f"an internal error occurred ({type(error).__name__})"
 

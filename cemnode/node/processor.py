@@ -13,7 +13,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
 from cemnode.errors import UnreadableObject
 from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import Pipeline, internal_error
+from cemnode.node.pipeline import Pipeline, crashed
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.store.data_folder import Store
@@ -52,8 +52,7 @@ class Processor:
         except UnreadableObject as error:
             result = failed(study.uid, f"a stored image can no longer be read ({error})")
         except Exception as error:  # one study must not hold up the queue
-            log.exception("study %r could not be processed", study.uid)
-            result = failed(study.uid, internal_error(error))
+            result = crashed(study.uid, error)
 
         rows: list[OutputFile] = []
         concluded = False

@@ -23,7 +23,7 @@ def build(report: Report) -> list[Dataset]:
             (view, report.sources[uid])
             for view in report.result.views
             for uid in (view.recombined_uid, view.low_energy_uid)
-            if view.laterality == side and view.marks and uid and uid in report.sources
+            if view.laterality == side and view.marks and uid
         ]
         for number, (view, source) in enumerate(marked, 1):
             states.append(_state(report, view, source, series | {"instance_number": number}))
@@ -43,9 +43,8 @@ def _state(report: Report, view: ViewResult, source: Dataset, series: dict[str, 
         for mark in view.marks
     ]
     boxes = [pr.GraphicObject("POLYLINE", outline(mark.box), "PIXEL") for mark in view.marks]
-    said = wording.statements(report)
     headings = ("Notice", "Missing views", "Limits of detection", "Algorithm", "Not assessed")
-    text = "\r\n".join(f"{h}: {said[h]}" for h in headings if h in said)[:MAX_TEXT_LENGTH]
+    text = wording.as_text(report, headings)[:MAX_TEXT_LENGTH]
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
     note = pr.TextObject(text, "DISPLAY", bounding_box=(left, 0.85, left + 0.36, 0.99))

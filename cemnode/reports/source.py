@@ -10,6 +10,7 @@ from pydicom.dataelem import DataElement
 from pydicom.uid import generate_uid
 from pydicom.valuerep import DSfloat
 
+from cemnode.imaging.window import first_window, is_inverted
 from cemnode.study.attributes import items, number, text
 from cemnode.study.header import Header
 
@@ -72,8 +73,7 @@ def repair(source: Dataset, header: Header) -> Dataset:
 
 def _copy_display(source: Dataset, copy: Dataset) -> None:
     """What a presentation state needs to show the image as the node read it."""
-    inverse = text(source, "PhotometricInterpretation") == "MONOCHROME1"
-    inverse |= text(source, "PresentationLUTShape") == "INVERSE"
+    inverse = is_inverted(source)
     copy.PhotometricInterpretation = "MONOCHROME1" if inverse else "MONOCHROME2"
     copy.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
     copy.SamplesPerPixel = 1
@@ -83,9 +83,8 @@ def _copy_display(source: Dataset, copy: Dataset) -> None:
         decimal(intercept),
         "US",
     )
-    centre, width = number(source, "WindowCenter"), number(source, "WindowWidth")
-    if centre is not None and width is not None and width > 1:
-        copy.WindowCenter, copy.WindowWidth = decimal(centre), decimal(width)
+    if window := first_window(source):
+        copy.WindowCenter, copy.WindowWidth = map(decimal, window)
         if (function := text(source, "VOILUTFunction").upper()) in ("SIGMOID", "LINEAR_EXACT"):
             copy.VOILUTFunction = function
     elif tables := items(source, "VOILUTSequence"):

@@ -1,5 +1,7 @@
 """The sentences of a report. Every output takes them from here, so that none reassures falsely."""
 
+from collections.abc import Sequence
+
 from cemnode import __version__
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import NOTICE, StudyResult
@@ -31,8 +33,10 @@ def statements(report: Report) -> dict[str, str]:
     return {heading: text for heading, text in said.items() if text}
 
 
-def as_text(report: Report) -> str:
-    return "\r\n".join(f"{heading}: {text}" for heading, text in statements(report).items())
+def as_text(report: Report, headings: Sequence[str] = ()) -> str:
+    """The statements under `headings`, in that order; without any, all of them."""
+    said = statements(report)
+    return "\r\n".join(f"{h}: {said[h]}" for h in headings or said if h in said)
 
 
 def headline(result: StudyResult) -> str:

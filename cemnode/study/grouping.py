@@ -61,7 +61,7 @@ def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Groupi
     """`channels` are what the models need. The order of `headers` makes no difference."""
     images = one_per_uid(header for header in headers if header.is_cem)
     grouping = Grouping(set_aside={h.uid: h.reason for h in headers if not h.is_cem})
-    # Other devices spell names their own way, so only the ID of their objects is compared.
+    # Other devices spell names their own way, so their objects' names are not compared.
     patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
     if differing := differing_attributes(patients):
         grouping.refusal = f"the study holds more than one patient (by {' and '.join(differing)})"
