@@ -1,6 +1,6 @@
 """Cut the breast out of a recombined image. Training and serving both start here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ BASELINE_GREY = 46
 BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
 MAX_BASELINE = 160  # as shown; the public images reach 80, and a window may centre on fat
 BACKGROUND_TOLERANCE = 6.5  # grey levels; lossy exports ring this much around the skin line
+MAX_RINGING = 0.15  # of what is not air; the public images reach 0.06
 SEARCH_SIZE = 384  # cells along the longer side while looking for the breast
 MIN_BREAST_PIXELS = 64  # along each side
 
@@ -27,6 +28,7 @@ class Breast:
 
     pixels: Picture
     frame: Frame
+    spacing_mm: tuple[float, float] | None = None
 
     def resized(self, shape: Shape) -> Picture:
         return self.frame.resize(self.pixels, shape)
@@ -35,7 +37,7 @@ class Breast:
         """The same breast in another image of the same matrix, such as the low-energy one."""
         pixels = self.frame.crop(other.displayed())
         inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
-        return Breast(pixels * inside, self.frame)
+        return replace(self, pixels=pixels * inside)
 
 
 def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
@@ -109,9 +111,10 @@ def _separate_air(
     border = _border(greys)
     values, counts = np.unique(border[np.isfinite(border)], return_counts=True)
     air = float(values[counts.argmax()]) if counts.max() > 0.15 * border.size else None
+    tolerance = 0 if air is not None and _shares_its_grey(air, greys) else BACKGROUND_TOLERANCE
 
     def not_air(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
-        return np.isfinite(grey) if air is None else abs(grey - air) > BACKGROUND_TOLERANCE
+        return np.isfinite(grey) if air is None else abs(grey - air) > tolerance
 
     # What the window shows as black is air too, unless the window is so dark that it hides tissue.
     rest = greys[not_air(greys)]
@@ -120,3 +123,12 @@ def _separate_air(
     if hides_tissue and not noisy_air:
         return air, not_air(levels)
     return air, not_air(levels) & (levels > BACKGROUND_TOLERANCE)
+
+
+def _shares_its_grey(air: float, greys: NDArray[np.float32]) -> bool:
+    """Whether clean air lies amid the tissue's greys, where a tolerance would eat the breast."""
+    others = greys[np.isfinite(greys) & (greys != air)]
+    near = np.count_nonzero(abs(others - air) <= BACKGROUND_TOLERANCE)
+    border = _border(greys)
+    clean = (border == air).sum() > 0.6 * (abs(border - air) <= BACKGROUND_TOLERANCE).sum()
+    return bool(clean and near > MAX_RINGING * others.size)

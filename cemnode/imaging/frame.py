@@ -60,6 +60,11 @@ class Frame:
     def crop(self, pixels: NDArray[T]) -> NDArray[T]:
         return pixels[self.top : self.top + self.height, self.left : self.left + self.width]
 
+    def extent_mm(self, spacing_mm: tuple[float, float]) -> tuple[float, float]:
+        """Height and width as oriented. The spacing is down and across the stored matrix."""
+        extent = self.height * spacing_mm[0], self.width * spacing_mm[1]
+        return extent[::-1] if self.orientation.transpose else extent
+
     def resize(self, crop: Picture, shape: Shape) -> Picture:
         """Stretch the cropped pixels to `shape`, chest wall on the left."""
         size = shape if self.orientation.transpose else shape[::-1]

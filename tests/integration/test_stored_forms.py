@@ -129,10 +129,13 @@ def test_orientations(analyse, grey, stated):
         assert view.findings[0].box == pytest.approx((x, y, x + width, y + height), abs=2), name
 
 
-def test_air_as_grey_as_tissue(analyse, study):
+@pytest.mark.parametrize("air", [44, 52, 60])
+def test_air_as_grey_as_tissue(analyse, study, air):
     grey = picture_of(study[8])
-    plain = only_view(analyse(linear(study[8], grey)))
-    view = only_view(analyse(linear(study[8], np.where(grey, grey, 52))))
+    whole = analyse(linear(study[8], grey))
+    analysis = analyse(linear(study[8], np.where(grey, grey, air)))
+    plain, view = only_view(whole), only_view(analysis)
+    assert analysis.views[0].frame.width == pytest.approx(whole.views[0].frame.width, abs=2)
     assert view.score == pytest.approx(plain.score, abs=TOLERANCE)
     assert view.findings[0].box == pytest.approx(plain.findings[0].box, abs=5)
 
