@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from cemnode.analysis.bpe import combine
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import (
-    Bpe,
     BreastResult,
     ModelUsed,
     NotAssessed,
@@ -41,7 +39,7 @@ def aggregate(
 
     sides = {side: [view for view in views if view.laterality == side] for side in "RL"}
     breasts = {
-        side: BreastResult(score=max(view.score for view in own), bpe=_mean([v.bpe for v in own]))
+        side: BreastResult(score=max(view.score for view in own), bpe=combine([v.bpe for v in own]))
         for side, own in sides.items()
         if own
     }
@@ -50,7 +48,8 @@ def aggregate(
         status=status,
         reasons=tuple(reasons),
         # Each breast weighs the same, however many views it has.
-        bpe=_mean([breast.bpe for breast in breasts.values()]) if breasts else None,
+        bpe=combine([breast.bpe for breast in breasts.values()]) if breasts else None,
+        bpe_sides_differ=len({breast.bpe.level for breast in breasts.values()}) > 1,
         breasts=breasts,
         views=tuple(views),
         missing_views=tuple(map(str, grouping.missing_positions)),
@@ -65,10 +64,6 @@ def aggregate(
 
 def failed(study_uid: str, reason: str) -> StudyResult:
     return StudyResult(study_instance_uid=study_uid, status=Status.FAILED, reasons=(reason,))
-
-
-def _mean(grades: Sequence[Bpe]) -> Bpe:
-    return Bpe.from_probabilities(np.mean([grade.probabilities for grade in grades], axis=0))
 
 
 def _not_assessed(omission: Omission) -> NotAssessed:

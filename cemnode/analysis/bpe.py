@@ -1,6 +1,7 @@
-"""Grade the background parenchymal enhancement of one view."""
+"""Grade the background parenchymal enhancement of a view, a breast and a study."""
 
-import cv2
+from collections.abc import Sequence
+
 import numpy as np
 
 from cemnode.analysis.bundle import Bundle, Channels
@@ -12,18 +13,24 @@ MAP_SHAPE = (48, 32)
 
 
 def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
-    """The grade, and a map over the frame from 0 (speaks for minimal) to 1 (for marked).
-
-    The map weighs the four class activation maps against each other. The winner's map alone
-    would glow over a breast without enhancement, as evidence for "minimal".
-    """
+    """The grade, and the class activation maps over the frame by row, column and grade."""
     probabilities, activations = [], []
-    for each, (scores, maps) in bundle.run(channels):
-        rows, columns = (round(side / each.scale) for side in MAP_SHAPE)
-        maps = np.asarray(cv2.resize(maps.transpose(1, 2, 0), (columns, rows)), np.float32)
-        activations.append(maps[: MAP_SHAPE[0], : MAP_SHAPE[1]][:: -1 if each.flip else 1])
+    for placement, (scores, maps) in bundle.run(channels):
+        activations.append(placement.maps_to_frame(maps, MAP_SHAPE))
         probabilities.append(scores)
-    activation = np.mean(activations, axis=0)
-    odds = np.exp(activation - activation.max(axis=-1, keepdims=True))
+    return Bpe.from_probabilities(np.mean(probabilities, axis=0)), np.mean(activations, axis=0)
+
+
+def local_grade(activations: Array) -> Array:
+    """From 0 (speaks for minimal) to 1 (for marked), weighing the four maps against each other.
+
+    The winner's map alone would glow over a breast without enhancement, as evidence for "minimal".
+    """
+    odds = np.exp(activations - activations.max(axis=-1, keepdims=True))
     local = (odds / odds.sum(axis=-1, keepdims=True)) @ np.linspace(0, 1, len(BPE_LEVELS))
-    return Bpe.from_probabilities(np.mean(probabilities, axis=0)), local.astype(np.float32)
+    return local.astype(np.float32)
+
+
+def combine(grades: Sequence[Bpe]) -> Bpe:
+    """The grade of a breast from its views, and of a study from its breasts."""
+    return Bpe.from_probabilities(np.mean([grade.probabilities for grade in grades], axis=0))

@@ -9,16 +9,17 @@ from typing import Generic, TypeVar
 import numpy as np
 from pydantic import ValidationError
 
-from cemnode.analysis.manifest import MANIFESTS, BpeManifest, DetectorManifest, Member, Pass
+from cemnode.analysis.geometry import Placement
+from cemnode.analysis.manifest import MANIFESTS, BpeManifest, DetectorManifest, Member
 from cemnode.analysis.runtime import Array, Network
 from cemnode.errors import BundleError
 from cemnode.imaging.breast import Breast
+from cemnode.imaging.frame import Picture, Shape
 from cemnode.settings_file import describe
 from cemnode.study.roles import Role
 
 M = TypeVar("M", DetectorManifest, BpeManifest)
 
-OUTPUTS = {"detection": ("boxes", "scores"), "bpe": ("scores", "maps")}
 Channels = Mapping[Role, Breast]
 
 
@@ -48,21 +49,22 @@ class Bundle(Generic[M]):
     @classmethod
     def from_weights(cls, manifest: M, members: Iterable[bytes]) -> "Bundle[M]":
         shape = (len(manifest.channels), *manifest.geometry.shape)
-        return cls(manifest, [Network(member, shape, OUTPUTS[manifest.task]) for member in members])
+        return cls(manifest, [Network(member, shape, manifest.outputs) for member in members])
 
-    def run(self, channels: Channels) -> Iterator[tuple[Pass, list[Array]]]:
-        """Each member's outputs for each pass, in that pass's own coordinates."""
-        rows, columns = self.manifest.geometry.shape
-        scaled: dict[float, Array] = {}
+    def run(self, channels: Channels) -> Iterator[tuple[Placement, list[Array]]]:
+        """Each member's outputs for each pass, with where the breast lay in that pass."""
+        resized: dict[Shape, Picture] = {}
         for each in self.manifest.test_time_augmentation:
-            shape = round(rows * each.scale), round(columns * each.scale)
-            if each.scale not in scaled:
-                planes = [channels[role].resized(shape) for role in self.manifest.channels]
-                scaled[each.scale] = np.stack(planes).astype(np.float32)
-            grey = np.zeros((len(self.manifest.channels), rows, columns), np.float32)
-            grey[:, : shape[0], : shape[1]] = scaled[each.scale][:, :: -1 if each.flip else 1]
+            placement = self.manifest.geometry.place(channels[Role.RECOMBINED], each)
+            if (shape := placement.shape) not in resized:
+                resized[shape] = planes_of(channels, self.manifest.channels, shape)
+            grey = placement.pad(resized[shape]).astype(np.float32)
             for network in self.networks:
-                yield each, network.run(grey)
+                yield placement, network.run(grey)
+
+
+def planes_of(channels: Channels, roles: Iterable[Role], shape: Shape) -> Picture:
+    return np.stack([channels[role].resized(shape) for role in roles])
 
 
 def _read(folder: Path, member: Member) -> bytes:

@@ -9,6 +9,7 @@ from cemnode.analysis.boxes import Boxes, areas, intersections, iou
 from cemnode.analysis.bundle import Bundle, Channels
 from cemnode.analysis.manifest import MALIGNANT, DetectorManifest
 from cemnode.analysis.runtime import Array
+from cemnode.errors import UnusableImage
 
 MAX_FINDINGS = 10
 MIN_SCORE = 0.005  # before calibration; the strongest box is kept whatever its score
@@ -24,19 +25,26 @@ class Candidates:
     boxes: Boxes
     malignant: NDArray[np.float64]
     benign: NDArray[np.float64]
+    low_energy: float = 0  # the logit that the image is no recombined one
 
 
 def detect(bundle: Bundle[DetectorManifest], channels: Channels) -> list[Candidates]:
     malignant = bundle.manifest.classes.index(MALIGNANT)
     passes = []
-    for each, (raw_boxes, raw_scores) in bundle.run(channels):
-        boxes, scores = (raw_boxes.astype(float) / each.scale).clip(0, 1), raw_scores.astype(float)
-        if each.flip:
-            boxes[:, [1, 3]] = 1 - boxes[:, [3, 1]]
+    for placement, (raw_boxes, raw_scores, *low_energy) in bundle.run(channels):
+        boxes, scores = placement.boxes_to_frame(raw_boxes.astype(float)), raw_scores.astype(float)
         benign = np.delete(scores, malignant, axis=1).max(axis=1, initial=0)
         inside = areas(boxes) > 1e-9
-        passes.append(Candidates(boxes[inside], scores[inside, malignant], benign[inside]))
+        found = boxes[inside], scores[inside, malignant], benign[inside]
+        passes.append(Candidates(*found, *(logit.item() for logit in low_energy)))
+    limit = bundle.manifest.low_energy_limit
+    if limit is not None and low_energy_logit(passes) > limit:
+        raise UnusableImage("it is tagged as recombined, but looks like a low-energy image")
     return passes
+
+
+def low_energy_logit(passes: list[Candidates]) -> float:
+    return float(np.mean([each.low_energy for each in passes]))
 
 
 def suppress(passes: list[Candidates]) -> tuple[Boxes, NDArray[np.float64]]:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter, model_validator
 
+from cemnode.analysis.geometry import Geometry, Pass
 from cemnode.analysis.results import BPE_LEVELS
-from cemnode.imaging.frame import Shape
 from cemnode.settings_file import Strict
 from cemnode.study.roles import Role
 
@@ -30,23 +30,6 @@ class Member(Strict):
     sha256: str
 
 
-class Geometry(Strict):
-    kind: Literal["breast_crop"] = "breast_crop"
-    rows: int = Field(ge=32, le=4096)
-    columns: int = Field(ge=32, le=4096)
-
-    @property
-    def shape(self) -> Shape:
-        return self.rows, self.columns
-
-
-class Pass(Strict):
-    """One test-time view of the input. A scale below 1 shrinks it towards the top left corner."""
-
-    flip: bool = False  # top to bottom; the chest wall stays on the left
-    scale: float = Field(default=1, ge=0.25, le=1)
-
-
 class Calibration(Strict):
     """A straight line on the logit scale, so the order of scores never changes."""
 
@@ -54,7 +37,15 @@ class Calibration(Strict):
     intercept: float = 0
 
     def apply(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
-        return 1 / (1 + np.exp(-(self.slope * logit(scores) + self.intercept)))
+        return logistic(self.slope * logit(scores) + self.intercept)
+
+
+class Fusion(Strict):
+    """How a view's calibrated logits follow the strongest logits of the other views."""
+
+    other_views: Fraction = 0  # share of the way to the mean of its breast's views
+    other_breast: Fraction = 0  # share of the other breast's excess that is taken off
+    usual_logit: float = 0  # where that excess is zero
 
 
 class OperatingPoint(Strict):
@@ -67,7 +58,7 @@ class OperatingPoint(Strict):
 
 
 class _Manifest(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2  # 2 only adds keys
     name: Label
     version: Label
     members: tuple[Member, ...] = Field(min_length=1)
@@ -83,8 +74,14 @@ class _Manifest(Strict):
 class DetectorManifest(_Manifest):
     task: Literal["detection"] = "detection"
     calibration: Calibration = Calibration()
+    fusion: Fusion = Fusion()
+    low_energy_limit: float | None = None  # of the `low_energy` output, above which it is no REC
     threshold: Fraction
     operating_point: OperatingPoint | None = None
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return "boxes", "scores", *["low_energy"] * (self.low_energy_limit is not None)
 
     @model_validator(mode="after")
     def _scores_cancer(self) -> Self:
@@ -95,6 +92,10 @@ class DetectorManifest(_Manifest):
 
 class BpeManifest(_Manifest):
     task: Literal["bpe"] = "bpe"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return "scores", "maps"
 
     @model_validator(mode="after")
     def _grades_bpe(self) -> Self:
@@ -110,3 +111,7 @@ MANIFESTS: TypeAdapter[Manifest] = TypeAdapter(Manifest)
 def logit(scores: NDArray[np.floating]) -> NDArray[np.float64]:
     bounded = np.clip(np.asarray(scores, float), 1e-7, 1 - 1e-7)
     return np.log(bounded / (1 - bounded))
+
+
+def logistic(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 1 / (1 + np.exp(-logits))

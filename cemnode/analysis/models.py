@@ -1,7 +1,7 @@
 """The pair of bundles in use, and the analysis of one view with them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from cemnode.analysis import bpe, lesions
 from cemnode.analysis.bundle import Bundle, Channels, released_bundle
+from cemnode.analysis.fusion import Scores, fuse
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import Box, Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
@@ -34,7 +35,7 @@ class ViewAnalysis:
     picture: Picture
     malignant_heat: Array
     benign_heat: Array
-    bpe_map: Array
+    bpe_maps: Array  # by row, column and grade
 
     @cached_property
     def result(self) -> ViewResult:
@@ -79,7 +80,7 @@ class Models:
             read(view.low_energy) if view.low_energy and Role.LOW_ENERGY in self.channels else None
         )
         stated = Orientation.from_dicom(header.orientation, position.laterality)
-        channels = cut_channels(read(header), low, stated)
+        channels = cut_channels(read(header), low, stated, header.spacing_mm)
         breast = channels[Role.RECOMBINED]
 
         manifest = self.detector.manifest
@@ -91,19 +92,32 @@ class Models:
                 breast.frame.boxes_to_stored(boxes), manifest.calibration.apply(scores), strict=True
             )
         ]
-        grade, bpe_map = bpe.grade(self.classifier, channels)
+        grade, bpe_maps = bpe.grade(self.classifier, channels)
         malignant = [lesions.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
         benign = [lesions.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
         picture = _picture(breast, header)
-        return ViewAnalysis(view, grade, tuple(findings), breast.frame, picture, *heats, bpe_map)
+        return ViewAnalysis(view, grade, tuple(findings), breast.frame, picture, *heats, bpe_maps)
+
+    def fused(self, views: Sequence[ViewAnalysis]) -> list[ViewAnalysis]:
+        """The views of one study, with their scores weighed against each other."""
+        manifest = self.detector.manifest
+        sides = [view.view.position.laterality for view in views]
+        alone = [np.array([finding.score for finding in view.findings]) for view in views]
+        return [
+            _rescored(view, scores, manifest.threshold)
+            for view, scores in zip(views, fuse(manifest.fusion, sides, alone), strict=True)
+        ]
 
 
 def cut_channels(
-    recombined: Raster, low_energy: Raster | None, stated: Orientation | None = None
+    recombined: Raster,
+    low_energy: Raster | None,
+    stated: Orientation | None = None,
+    spacing_mm: tuple[float, float] | None = None,
 ) -> Channels:
     """The networks' input channels. Raises `UnusableImage`."""
-    breast = find_breast(recombined, stated)
+    breast = replace(find_breast(recombined, stated), spacing_mm=spacing_mm)
     check_recombined(breast)
     if low_energy is None:
         return {Role.RECOMBINED: breast}
@@ -115,14 +129,23 @@ def _finding(box: Box, score: float, threshold: float, header: Header) -> Findin
     if header.spacing_mm:
         sides = (box[3] - box[1]) * header.spacing_mm[0], (box[2] - box[0]) * header.spacing_mm[1]
         size = round(max(sides), 1), round(min(sides), 1)
-    return Finding(box=box, score=score, reported=bool(score >= threshold), size_mm=size)
+    reported = bool(score >= threshold)
+    return Finding(box=box, score=score, view_score=score, reported=reported, size_mm=size)
+
+
+def _rescored(view: ViewAnalysis, scores: Scores, threshold: float) -> ViewAnalysis:
+    findings = tuple(
+        finding.model_copy(update={"score": score, "reported": score >= threshold})
+        for finding, score in zip(view.findings, scores.round(6).tolist(), strict=True)
+    )
+    gain = scores.max(initial=0) / max(view.result.score, 1e-6)
+    heat = (view.malignant_heat * np.float32(gain)).clip(max=1)
+    return replace(view, findings=findings, malignant_heat=heat)
 
 
 def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
     """Height and width as hung. It only lays out captures, so a usual spacing may stand in."""
-    down, across = header.spacing_mm or (0.1, 0.1)
-    extent = frame.height * down, frame.width * across
-    return extent[::-1] if frame.orientation.transpose else extent
+    return frame.extent_mm(header.spacing_mm or (0.1, 0.1))
 
 
 def _picture(breast: Breast, header: Header) -> Picture:

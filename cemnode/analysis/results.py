@@ -28,6 +28,10 @@ class Bpe(_Result):
     level: str
     probabilities: tuple[float, ...]
 
+    @property
+    def grade(self) -> int:
+        return BPE_LEVELS.index(self.level)
+
     @classmethod
     def from_probabilities(cls, probabilities: Sequence[float]) -> "Bpe":
         rounded = tuple(round(float(p), 7) for p in probabilities)
@@ -40,6 +44,7 @@ class Finding(_Result):
 
     box: Box
     score: float
+    view_score: float | None = None  # from this view alone, before the others were weighed in
     reported: bool
     size_mm: tuple[float, float] | None = None  # the box's longer and shorter side
 
@@ -89,6 +94,7 @@ class StudyResult(_Result):
     status: Status
     reasons: tuple[str, ...]
     bpe: Bpe | None = None
+    bpe_sides_differ: bool = False
     breasts: dict[str, BreastResult] = {}
     views: tuple[ViewResult, ...] = ()
     missing_views: tuple[str, ...] = ()

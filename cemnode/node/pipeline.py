@@ -74,7 +74,7 @@ class Pipeline:
             _as_view(view, future.result())
             for view, future in zip(grouping.views, futures, strict=True)
         ]
-        views = [outcome for outcome in outcomes if isinstance(outcome, ViewAnalysis)]
+        views = self.models.fused([each for each in outcomes if isinstance(each, ViewAnalysis)])
         failures = [outcome for outcome in outcomes if isinstance(outcome, Omission)]
         results = [view.result for view in views]
         result = aggregate(files[0].header.study_uid, grouping, results, failures, self.models)

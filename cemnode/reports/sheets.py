@@ -2,6 +2,7 @@
 
 from PIL import Image
 
+from cemnode.analysis.bpe import local_grade
 from cemnode.analysis.models import ViewAnalysis
 from cemnode.analysis.results import NOTICE
 from cemnode.reports import wording
@@ -63,7 +64,7 @@ def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
     ]
     bpe = [
         paragraphs([(f"{result.label}: BPE {result.bpe.level}", 19, WHITE)], width),
-        panel(view, VIEW_PANEL, scale, [(view.bpe_map, GREEN)], with_marks=False),
+        panel(view, VIEW_PANEL, scale, [(local_grade(view.bpe_maps), GREEN)], with_marks=False),
         legend([("BPE activation, minimal to marked", GREEN)], width),
     ]
     body = stack([stack(lesions), stack(bpe)], across=True)

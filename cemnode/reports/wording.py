@@ -69,7 +69,8 @@ def bpe_summary(result: StudyResult) -> str:
     sides = ", ".join(f"{SIDES[s].lower()} {b.bpe.level}" for s, b in result.breasts.items())
     high = any(breast.bpe.level in ("moderate", "marked") for breast in result.breasts.values())
     caution = " Detection is less reliable at moderate or marked BPE." if high else ""
-    return f"BPE {result.bpe.level} ({sides}).{caution}"
+    asymmetry = " The sides differ." if result.bpe_sides_differ else ""
+    return f"BPE {result.bpe.level} ({sides}).{asymmetry}{caution}"
 
 
 def detection_limits(report: Report) -> str:

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cemnode.analysis.fusion import fuse
+from cemnode.analysis.manifest import Fusion, logistic, logit
+
+FUSION = Fusion(other_views=0.5, other_breast=0.25, usual_logit=-2)
+
+
+def fused_logits(sides, *views):
+    scores = [logistic(np.array(view, float)) for view in views]
+    return [logit(view).round(6).tolist() for view in fuse(FUSION, sides, scores)]
+
+
+def test_worked_by_hand():
+    # Left moves halfway to its mean of 2. Right, whose peak is usual, loses a quarter of 2 - -2.
+    assert fused_logits("LLR", [3, 0], [1], [-2]) == [[2.5, -0.5], [1.5], [-3]]
+
+
+def test_a_view_alone_keeps_its_scores():
+    assert fused_logits("L", [3, 0]) == [[3, 0]]
+
+
+def test_a_view_without_scores_is_no_evidence():
+    assert fused_logits("LLR", [3], [], []) == [[3], [], []]
+
+
+@given(st.lists(st.tuples(st.sampled_from("LR"), st.floats(-8, 8)), min_size=1, max_size=6))
+def test_the_order_of_arrival_does_not_matter(views):
+    def run(ordered):
+        return fused_logits([side for side, _ in ordered], *([peak] for _, peak in ordered))
+
+    assert np.array(run(views[::-1])[::-1]) == pytest.approx(np.array(run(views)), abs=1e-5)
