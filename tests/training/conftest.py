@@ -10,7 +10,17 @@ from cemnode.phantom.anatomy import Lesion, draw_breast
 from cemtrain.cdd_cesm import PATHOLOGY
 from cemtrain.cli import main
 
-COLUMNS = ["Image_name", "Patient_ID", "Side", "Type", "BIRADS", "View", "Machine", PATHOLOGY]
+COLUMNS = [
+    "Image_name",
+    "Patient_ID",
+    "Side",
+    "Type",
+    "BIRADS",
+    "View",
+    "Machine",
+    PATHOLOGY,
+    "Findings",
+]
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +41,10 @@ def download(tmp_path_factory):
         low_energy = (anatomy.low_energy * anatomy.inside).clip(0, 255).astype(np.uint8)
         cv2.imwrite(str(folder / f"P{patient}_L_DM_CC.jpg"), low_energy[8:, :-10])
         birads, pathology = ("5$2", "Malignant") if malignant else (1, "Normal")
-        workbook.active.append([f"{name} ", patient, "L", "CESM", birads, "CC", 1, pathology])
+        findings = "Enhancing mass" if malignant else "No mass or non mass enhancement"
+        workbook.active.append(
+            [f"{name} ", patient, "L", "CESM", birads, "CC", 1, pathology, findings]
+        )
         for box in anatomy.lesion_boxes:
             x0, y0, x1, y1 = np.multiply(box, picture.shape[::-1] * 2)
             circle = {

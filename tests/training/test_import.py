@@ -30,6 +30,8 @@ def test_the_reduced_copy_is_whole_and_no_image_is_refused_or_turned_wrongly(sha
     pathologies = Counter(case.pathology for case in dataset.cases)
     assert pathologies == {"malignant": 269, "benign": 212, "normal": 331}
     assert Counter(case.bpe_consensus for case in dataset.cases) == {0: 564, 1: 191, 2: 50, 3: 7}
+    types = Counter(case.lesion_type for case in dataset.cases)
+    assert (types["mass"], types["non-mass"]) == (201, 96)
     assert [note.split(",")[0] for note in notes] == [
         "2 rows have no picture",
         "11 images with a lesion have no outline",

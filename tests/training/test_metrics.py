@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import auc, cohen_kappa_score, roc_curve
+from sklearn.metrics import auc, cohen_kappa_score, recall_score, roc_curve
 
+from cemnode.analysis.results import Bpe
+from cemtrain.bpe import metrics
 from cemtrain.bpe.metrics import quadratic_kappa, within_one_grade
+from cemtrain.bpe.study_rules import compare_rules
 from cemtrain.dataset import Case
 from cemtrain.detector.calibration import calibrate, operating_point
 from cemtrain.detector.froc import Froc
@@ -24,6 +27,14 @@ def case(patient, pathology="normal", readings=(), fold=0):
         bpe_readings=list(readings),
         fold=fold,
     )
+
+
+def grading(readings, predicted, patient=1):
+    """`predicted` is a grade, four probabilities, or None for a refusal."""
+    if isinstance(predicted, int):
+        predicted = np.eye(4)[predicted]
+    bpe = None if predicted is None else Bpe.from_probabilities(predicted)
+    return Grading(case(patient, readings=readings), bpe)
 
 
 def detection(patient, pathology, *found, outlined=True, fold=0):
@@ -81,15 +92,45 @@ def test_specificity_at_90_equals_scikit_learn(breasts):
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=30))
 def test_kappa_equals_scikit_learn(pairs):
     pairs = [*pairs, (0, 1), (3, 3)]
-    gradings = [Grading(case(1, readings=[truth]), grade) for truth, grade in pairs]
+    gradings = [grading([truth], grade) for truth, grade in pairs]
     expected = cohen_kappa_score(*zip(*pairs, strict=True), labels=range(4), weights="quadratic")
     assert quadratic_kappa([gradings]) == pytest.approx(expected)
+    truth, grades = np.array(pairs).T
+    recall = recall_score(truth, grades, labels=np.unique(truth), average="macro")
+    assert metrics.balanced_accuracy([gradings]) == pytest.approx(recall)
+    assert metrics.low_against_high([gradings]) == np.mean((truth > 1) == (grades > 1))
+
+
+def test_centre_of_gravity_and_auc_worked_by_hand():
+    images = [
+        grading([0, 1, 2], [0.1, 0.2, 0.3, 0.4]),  # 1/3 against 2/3
+        grading([3], [0, 0, 0.6, 0.4]),  # 1 against 0.8
+        grading([0], [0.9, 0.1, 0, 0]),  # 0 against 1/30
+        grading([1], None),  # as far as it could be
+    ]
+    assert metrics.mean_absolute_error([images]) == pytest.approx(
+        (1 / 3 + 0.2 + 1 / 30 + 2 / 3) / 4
+    )
+    # The only moderate image, at 0.3, is above one of the other three.
+    assert metrics.one_vs_rest_auc([images], 2) == pytest.approx(1 / 3)
+
+
+def test_kappa_between_readings():
+    cases = [case(1, readings=readings) for readings in ([0, 0, 3], [3, 3, 0], [1])]
+    assert metrics.kappa_between_readings(cases) == {"1 and 2": 1, "1 and 3": -1, "2 and 3": -1}
+
+
+def test_study_rules_are_scored_against_all_readings_of_the_group():
+    views = [(1, 0), (1, 0), (1, 3), (2, 3), (2, 3)]
+    rules = compare_rules([grading([3 * (p - 1)], grade, p) for p, grade in views])
+    assert rules["Most common view grade"]["Kappa per study"] == 1
+    assert rules["Highest view"]["Kappa per breast"] == 0
 
 
 def test_ties_go_up_and_a_refused_image_is_never_within_one_grade():
     assert case(1, readings=[0, 2, 1]).bpe_consensus == 2
     assert case(1, readings=[0, 0, 3]).bpe_consensus == 0
-    assert within_one_grade([[Grading(case(1, readings=[1]), g) for g in (2, None)]]) == 0.5
+    assert within_one_grade([[grading([1], g) for g in (2, None)]]) == 0.5
 
 
 def test_outlines_merge_until_stable():

@@ -4,15 +4,16 @@ import pytest
 import torch
 from ultralytics.nn.tasks import DetectionModel
 
+from cemtrain.batch import Batch
 from cemtrain.dataset import Dataset
 from cemtrain.detector.roc import auroc
-from cemtrain.detector.yolo import DistanceIouLoss
+from cemtrain.detector.yolov5 import DistanceIouLoss
 from cemtrain.errors import DataError
 from cemtrain.recipe import read_recipe
 from cemtrain.run import build_network
 from cemtrain.samples import prepare
 from cemtrain.through_dicom import predict
-from tests.training.test_training import RECIPES, cemtrain, small_recipe
+from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 
 def paper_recipe(**changes):
@@ -37,7 +38,9 @@ def test_the_recipe_puts_diou_into_effect(data):
         torch.manual_seed(0)
         recipe = paper_recipe(box_loss=kind, pretrained=False)
         samples = [prepare(dataset, case, recipe) for case in dataset.cases[:4]]
-        losses[kind] = build_network(recipe).loss(samples).item()
+        losses[kind] = (
+            build_network(recipe).loss(Batch.of(samples).take(torch.arange(4)), []).item()
+        )
     assert losses["diou"] < losses["ciou"]  # CIoU adds a term for the aspect ratio
 
 

@@ -1,56 +1,52 @@
 import json
-from dataclasses import replace
-from pathlib import Path
+import subprocess
+import sys
 
-import numpy as np
+import pytest
 import torch
 
-from cemtrain.augment import augment
-from cemtrain.cli import main
+from cemnode.errors import ConfigError
+from cemtrain import train
+from cemtrain.batch import Batch
 from cemtrain.dataset import Dataset
-from cemtrain.recipe import Augmentation, read_recipe
-from cemtrain.run import Run
+from cemtrain.recipe import read_recipe
+from cemtrain.run import Run, build_network
 from cemtrain.samples import prepare
+from tests.training.commands import RECIPES, cemtrain, small_recipe
 
-RECIPES = Path(__file__).parents[2] / "training" / "recipes"
-
-
-def cemtrain(*arguments):
-    return main(list(map(str, arguments)))
-
-
-def small_recipe(folder, task, epochs):
-    path = folder / f"{task}.toml"
-    path.write_text(f"""
-        task = "{task}"
-        labels = "Phantoms."
-        backbone = "test_resnet"
-        pretrained = false
-        shape = [96, 64]
-        epochs = {epochs}
-        batch_size = 4
-        learning_rate = 3e-3
-        backbone_learning_rate = 3e-3
-    """)
-    return path
+EVERY_AUGMENTATION = "[augmentation]\npaste = 0.5\nenhancement = 0.2\nartefacts = 0.2"
 
 
 def test_the_released_recipes_are_valid():
     assert {read_recipe(path).task for path in RECIPES.rglob("*.toml")} == {"detection", "bpe"}
 
 
-def test_outlines_stay_on_their_lesion_through_augmentation(data):
-    dataset = Dataset.load(data)
-    sample = prepare(dataset, dataset.cases[1], read_recipe(RECIPES / "detector.toml"))
-    sample = replace(sample, pixels=np.where(sample.lesions, 200, 46).astype(np.uint8)[None])
-    for seed in range(20):
-        changed = augment(sample, Augmentation(), np.random.default_rng(seed))
-        bright, outlined = changed.pixels[0] > 110, changed.lesions > 0
-        assert (bright & outlined).sum() / (bright | outlined).sum() > 0.85
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('extends = "nowhere.toml"', "cannot read .*nowhere"),
+        ('extends = "own.toml"', "itself extends"),
+        ('extends = "bpe.toml"\nloss = { steadiness = 1 }', "looks at the readings"),
+    ],
+)
+def test_a_bad_recipe_is_named(tmp_path, text, message):
+    small_recipe(tmp_path, "bpe", 1)
+    (tmp_path / "own.toml").write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        read_recipe(tmp_path / "own.toml")
+
+
+@pytest.mark.parametrize("name", ["detector", "detector-teacher-convnext", "detector-teacher-dino"])
+def test_the_released_backbones_give_a_box_per_cell(name):
+    small = {"pretrained": False, "shape": (96, 64)}
+    network = build_network(read_recipe(RECIPES / f"{name}.toml").model_copy(update=small))
+    assert network.eval()(torch.zeros(1, 1, 96, 64))[0].shape == (1, 12 * 8, 4)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
-    command = ["train", small_recipe(tmp_path, "detection", 2), "--data", data, "--out"]
+    monkeypatch.setattr(train, "SECONDS_BETWEEN_SAVES", 0)
+    recipe = small_recipe(tmp_path, "detection", 2, f"averaging = 0.9\n{EVERY_AUGMENTATION}")
+    command = ["train", recipe, "--data", data, "--out"]
     assert cemtrain(*command, tmp_path / "whole") == 0
     save = Run.save_checkpoint
 
@@ -86,3 +82,54 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert results["detection"]["aufroc_0.3"]["value"] > 0.4
     assert results["bpe"]["kappa_all_images"]["value"] > 0.4
     assert cemtrain("evaluate", *options, "--fold", 1) == 2
+
+    stress = ["evaluate", "--data", data, "--out", tmp_path, "--stress", "--runs"]
+    assert cemtrain(*stress, tmp_path / "detection-run") == 0
+    table = json.loads((tmp_path / "results.json").read_text())["stress"]
+    assert table["Usual"]["Breast AUROC"] == table["Pixel spacing 0.07 mm"]["Breast AUROC"] == 1
+    assert cemtrain(*stress, tmp_path / "bpe-run") == 0
+    table = json.loads((tmp_path / "results.json").read_text())["stress"]
+    assert table["Adding BPE of 24 grey levels"]["Mean rise in grades"] > 0.2
+    assert table["Pasting a mass"]["Images"] == 2
+
+
+def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
+    def trained(name, *options, fold=0, epochs=1):
+        recipe = small_recipe(tmp_path, "bpe", epochs, EVERY_AUGMENTATION, name)
+        places = ["--data", data, "--out", tmp_path / name, "--hold-out", fold]
+        return cemtrain("train", recipe, *places, *options)
+
+    sources = ["--teachers", tmp_path / "teacher", "--start-from", tmp_path / "start"]
+    assert trained("teacher") == trained("start", epochs=2) == trained("plain") == 0
+    assert trained("leaky", *sources, fold=1) == 2
+    assert trained("student", *sources) == 0
+    naming, bundle = ["--name", "a", "--version", 1], tmp_path / "bundle"
+    assert cemtrain("export", tmp_path / "student", "--data", data, "--out", bundle, *naming) == 0
+
+    commands = (bundle / "README.md").read_text().split("```")[1].splitlines()[2:]
+    (bundle / "data").symlink_to(data)
+    call = "import sys; from cemtrain.cli import main; sys.exit(main())"
+    script = "\n".join([f'cemtrain() {{ "{sys.executable}" -c "{call}" "$@"; }}', *commands])
+    subprocess.run(["sh", "-ec", script], cwd=bundle, check=True)
+    student, again, plain = (
+        Run.open(run).checkpoint()["network"]["linear.weight"]
+        for run in (tmp_path / "student", bundle / "runs" / "recipe-1-0", tmp_path / "plain")
+    )
+    torch.testing.assert_close(student, again)
+    assert not torch.allclose(student, plain)
+    assert (bundle / "bundle" / "manifest.json").exists()
+
+
+def test_a_distilled_detector_follows_its_teacher(data, tmp_path):
+    recipe = read_recipe(small_recipe(tmp_path, "detection", 1))
+    dataset = Dataset.load(data)
+    batch = Batch.of([prepare(dataset, case, recipe) for case in dataset.cases[:2]])
+    batch = batch.take(torch.arange(2))
+    student, doubter, believer = (build_network(recipe).eval() for _ in range(3))
+    doubter.to_maps[-1].bias.data.fill_(-9)
+    believer.to_maps[-1].bias.data.fill_(4)
+    pulls = [
+        torch.autograd.grad(student.loss(batch, [teacher]), student.to_maps[-1].bias)[0][0]
+        for teacher in (doubter, believer)
+    ]
+    assert pulls[0] > 0 > pulls[1]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cemnode.analysis.results import BPE_LEVELS
-from cemtrain.dataset import Case, Dataset, Polygon
+from cemtrain.dataset import Case, Dataset, LesionType, Polygon
 from cemtrain.errors import DataError
 from cemtrain.sheets import Row, index_rows, read_table
 
@@ -70,6 +70,7 @@ def import_cdd_cesm(
                 # The data do not record biopsies; BI-RADS 4 and up calls for one.
                 "biopsied": pathology == "malignant" or bool(re.search("[4-6]", row["BIRADS"])),
                 "outlines": outlines.get(name, []),
+                "lesion_type": None if pathology == "normal" else _lesion_type(row["Findings"]),
                 "bpe_readings": readings.get(name, []),
                 "recombined": recombined,
                 "low_energy": copy(name.replace("_CM_", "_DM_")),
@@ -103,6 +104,14 @@ def _find(source: Path, pattern: str) -> Path:
 def _name(text: str) -> str:
     """Tables and files disagree about extensions and trailing spaces."""
     return re.sub(r"\s*\.(jpe?g|png)$", "", text.strip(), flags=re.IGNORECASE).upper()
+
+
+def _lesion_type(findings: str) -> LesionType | None:
+    """From the radiologists' free text. As in Ripaud et al., non-mass wins where both are named."""
+    stated = re.sub(r"\bno\b[^$,]*|non.?enhanc\w* mass", "", findings.lower())
+    if re.search(r"non.?mass|segmental|regional", stated):
+        return "non-mass"
+    return "mass" if "mass" in stated else None
 
 
 def _readings(row: Row) -> tuple[str, list[int]]:

@@ -14,6 +14,14 @@ SCALES: dict[str, Any] = {
     "default": [1],
     "help": "test-time scales up to 1, each run both ways up (default: 1)",
 }
+FUSION: dict[str, Any] = {
+    "type": float,
+    "nargs": 2,
+    "default": [0, 0],
+    "metavar": ("VIEWS", "BREAST"),
+    "help": "how far, from 0 to 1, scores follow the breast's other views, and go against the "
+    "other breast (default: 0 0)",
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -35,6 +43,10 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument("--data", type=Path, required=True)
     command.add_argument("--out", type=Path, required=True, help="the run's folder")
     command.add_argument("--hold-out", type=int, metavar="FOLD", help="a fold not to train on")
+    command.add_argument(
+        "--teachers", type=Path, nargs="+", default=[], metavar="RUN", help="runs to distil"
+    )
+    command.add_argument("--start-from", type=Path, metavar="RUN", help="a run to fine-tune")
     command.set_defaults(command=_train)
 
     command = commands.add_parser("export", help="measure, calibrate and write a bundle")
@@ -53,6 +65,7 @@ def main(argv: list[str] | None = None) -> int:
         help="runs of the same recipes, each scored on its held-out fold (default: RUN)",
     )
     command.add_argument("--scales", **SCALES)
+    command.add_argument("--fusion", **FUSION)
     command.set_defaults(command=_export)
 
     command = commands.add_parser("evaluate", help="write figures, curves and the worst misses")
@@ -66,7 +79,21 @@ def main(argv: list[str] | None = None) -> int:
     for bundle in ("--detector", "--bpe"):
         command.add_argument(bundle, type=Path, help="with --fold (default: the released bundle)")
     command.add_argument("--scales", **SCALES)
+    command.add_argument("--fusion", **FUSION)
+    command.add_argument(
+        "--stress", action="store_true", help="with --runs: also score disturbed images (slow)"
+    )
     command.set_defaults(command=_evaluate)
+
+    command = commands.add_parser("compare", help="repeat recipes over seeds, against a reference")
+    command.add_argument(
+        "recipes", type=Path, nargs="+", metavar="RECIPE", help="the first is the reference"
+    )
+    command.add_argument("--data", type=Path, required=True)
+    command.add_argument("--out", type=Path, required=True, help="a folder for runs and tables")
+    command.add_argument("--hold-out", type=int, nargs="+", default=[0], metavar="FOLD")
+    command.add_argument("--seeds", type=int, default=5, help="trainings per recipe and fold")
+    command.set_defaults(command=_compare)
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)
@@ -93,16 +120,14 @@ def _import(arguments: argparse.Namespace) -> int:
 def _train(arguments: argparse.Namespace) -> int:
     from cemtrain.dataset import Dataset
     from cemtrain.recipe import read_recipe
-    from cemtrain.run import Run, RunRecord
+    from cemtrain.run import Run
     from cemtrain.train import train
 
     recipe, dataset = read_recipe(arguments.recipe), Dataset.load(arguments.data)
-    if arguments.hold_out is not None:
-        dataset.fold(arguments.hold_out)
-    record = RunRecord(
-        recipe=recipe, held_out_fold=arguments.hold_out, data_digest=dataset.digest()
-    )
-    train(dataset, Run.start(arguments.out, record))
+    teachers = list(map(Run.open, arguments.teachers))
+    origin = Run.open(arguments.start_from) if arguments.start_from else None
+    run = Run.start(arguments.out, recipe, dataset, arguments.hold_out, teachers, origin)
+    train(dataset, run, teachers, origin)
     return 0
 
 
@@ -110,7 +135,7 @@ def _export(arguments: argparse.Namespace) -> int:
     from cemtrain.dataset import Dataset
     from cemtrain.ensemble import Ensemble
     from cemtrain.export import export
-    from cemtrain.figures import markdown_table
+    from cemtrain.figures import headline_markdown
     from cemtrain.run import Run
 
     dataset = Dataset.load(arguments.data)
@@ -118,36 +143,38 @@ def _export(arguments: argparse.Namespace) -> int:
     folds = Ensemble.by_fold(
         list(map(Run.open, arguments.validate_with or arguments.runs)), dataset
     )
-    draft = ensemble.draft_manifest(arguments.scales, arguments.name, arguments.version)
-    print(markdown_table(export(ensemble, folds, draft, arguments.out).measured["out_of_fold"]))
+    draft = ensemble.draft_manifest(
+        arguments.scales, arguments.fusion, arguments.name, arguments.version
+    )
+    print(headline_markdown(export(ensemble, folds, draft, arguments.out).measured["out_of_fold"]))
     return 0
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from cemtrain import out_of_fold, through_dicom
+    from cemtrain import evaluation
     from cemtrain.dataset import Dataset
-    from cemtrain.ensemble import Ensemble
-    from cemtrain.figures import markdown_table
-    from cemtrain.page import write_evaluation
+    from cemtrain.page import as_markdown, write_evaluation
     from cemtrain.run import Run
 
     dataset = Dataset.load(arguments.data)
     bundles = {key: path for key in ("detector", "bpe") if (path := getattr(arguments, key))}
-    if bundles if arguments.runs else arguments.scales != SCALES["default"]:
-        raise DataError("--detector and --bpe go with --fold, and --scales goes with --runs")
+    options = arguments.scales, arguments.fusion, arguments.stress
+    if bundles if arguments.runs else options != (SCALES["default"], FUSION["default"], False):
+        raise DataError(
+            "--detector and --bpe go with --fold; --scales, --fusion and --stress go with --runs"
+        )
     if arguments.runs:
-        method = "Each fold was scored by runs that never saw it; scores are not calibrated."
-        folds = Ensemble.by_fold(list(map(Run.open, arguments.runs)), dataset)
-        draft = folds[0].draft_manifest(arguments.scales)
-        detections = out_of_fold.detect(draft, folds) if draft.task == "detection" else []
-        gradings = out_of_fold.grade(draft, folds) if draft.task == "bpe" else []
+        evaluated = evaluation.of_runs(dataset, list(map(Run.open, arguments.runs)), *options)
     else:
-        method = "The bundles were scored on DICOM files, through cemnode analyze."
-        detections, gradings = through_dicom.predict(dataset, arguments.fold, bundles)
-    results = write_evaluation(arguments.out, dataset, method, detections, gradings)
-    print(
-        results["notice"],
-        markdown_table(results.get("detection", {}) | results.get("bpe", {})),
-        sep="\n",
-    )
+        evaluated = evaluation.of_bundles(dataset, arguments.fold, bundles)
+    print(as_markdown(write_evaluation(arguments.out, dataset, evaluated)))
+    return 0
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    from cemtrain.compare import compare
+    from cemtrain.dataset import Dataset
+
+    dataset = Dataset.load(arguments.data)
+    print(compare(arguments.recipes, dataset, arguments.hold_out, arguments.seeds, arguments.out))
     return 0

@@ -15,7 +15,14 @@ from cemnode.settings_file import Strict, describe
 from cemtrain.errors import DataError
 
 Pathology = Literal["malignant", "benign", "normal"]
+LesionType = Literal["mass", "non-mass"]
 Polygon = list[tuple[float, float]]
+
+
+def consensus(readings: list[int]) -> int | None:
+    """The most common reading, the higher on a tie."""
+    counts = Counter(readings)
+    return max(counts, key=lambda grade: (counts[grade], grade), default=None)
 
 
 class Case(Strict):
@@ -30,6 +37,7 @@ class Case(Strict):
     pathology: Pathology
     biopsied: bool
     outlines: list[Polygon]
+    lesion_type: LesionType | None = None
     bpe_readings: list[int]
     recombined: str
     low_energy: str | None
@@ -40,9 +48,11 @@ class Case(Strict):
 
     @property
     def bpe_consensus(self) -> int | None:
-        """The most common reading, the higher on a tie."""
-        counts = Counter(self.bpe_readings)
-        return max(counts, key=lambda grade: (counts[grade], grade), default=None)
+        return consensus(self.bpe_readings)
+
+    def mistagged(self) -> "Case":
+        """This case with its LE picture in the place of REC."""
+        return self.model_copy(update={"recombined": self.low_energy})
 
 
 _CASES = TypeAdapter(list[Case])

@@ -7,11 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Geometry, Member, Pass
+from cemnode.analysis.geometry import Pass
+from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Fusion, Member
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.settings_file import describe
 from cemtrain.dataset import Case, Dataset
-from cemtrain.detector.yolo import CLASSES
+from cemtrain.detector.base import CLASSES
+from cemtrain.detector.yolov5 import SIZES as YOLO_SIZES
 from cemtrain.errors import DataError
 from cemtrain.onnx_weights import to_onnx
 from cemtrain.recipe import Recipe
@@ -19,6 +21,7 @@ from cemtrain.run import Run
 from cemtrain.samples import prepare
 
 EXPORT_EXAMPLES = 8
+NO_LIMIT = 1e9
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Ensemble:
         for run in self.runs:
             if run.record.data_digest != self.dataset.digest():
                 raise DataError(f"{run.folder} was trained on another data set")
-        if len({(r.task, r.shape, r.channels) for r in self.recipes}) > 1:
-            raise DataError("the members of an ensemble must share task, shape and channels")
+        if len({(r.task, r.input_geometry, r.channels) for r in self.recipes}) > 1:
+            raise DataError("the members of an ensemble must share task, geometry and channels")
 
     @classmethod
     def by_fold(cls, runs: Sequence[Run], dataset: Dataset) -> list["Ensemble"]:
@@ -57,7 +60,7 @@ class Ensemble:
         return folds.pop() if len(folds) == 1 else None
 
     def is_like(self, other: "Ensemble") -> bool:
-        return sorted(map(repr, self.recipes)) == sorted(map(repr, other.recipes))
+        return sorted(run.method for run in self.runs) == sorted(run.method for run in other.runs)
 
     def cases(self, held_out: bool) -> list[Case]:
         usable = filter(self.recipes[0].takes, self.dataset.cases)
@@ -67,7 +70,11 @@ class Ensemble:
         return [self._converted(run) for run in self.runs]
 
     def draft_manifest(
-        self, scales: Sequence[float], name: str = "draft", version: str = "0"
+        self,
+        scales: Sequence[float] = (1,),
+        fusion: Sequence[float] = (0, 0),
+        name: str = "draft",
+        version: str = "0",
     ) -> DetectorManifest | BpeManifest:
         """Enough to run the members. Checksums, calibration and figures are the exporter's."""
         recipe = self.recipes[0]
@@ -77,7 +84,7 @@ class Ensemble:
                 "version": version,
                 "members": [Member(file="draft", sha256="")],
                 "channels": recipe.channels,
-                "geometry": Geometry(rows=recipe.shape[0], columns=recipe.shape[1]),
+                "geometry": recipe.input_geometry,
                 # With both flips, the result does not depend on which way up an image was stored.
                 "test_time_augmentation": [
                     Pass(flip=flip, scale=scale) for scale in scales for flip in (False, True)
@@ -85,10 +92,21 @@ class Ensemble:
                 "labels": " ".join(dict.fromkeys(recipe.labels for recipe in self.recipes)),
             }
             if recipe.task == "detection":
-                return DetectorManifest(**shared, classes=CLASSES, threshold=1)
+                return DetectorManifest(
+                    **shared,
+                    classes=CLASSES,
+                    threshold=1,
+                    fusion=Fusion(other_views=fusion[0], other_breast=fusion[1]),
+                    low_energy_limit=NO_LIMIT if self._knows_low_energy else None,
+                )
             return BpeManifest(**shared, classes=BPE_LEVELS)
         except ValidationError as error:
             raise DataError(describe(error)) from error
+
+    @property
+    def _knows_low_energy(self) -> bool:
+        has_layer = not any(recipe.backbone in YOLO_SIZES for recipe in self.recipes)
+        return has_layer and any(case.low_energy for case in self.dataset.cases)
 
     def _converted(self, run: Run) -> bytes:
         """A finished run never changes, so its folder keeps the conversion."""

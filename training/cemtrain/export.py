@@ -7,12 +7,12 @@ from typing import Any
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Member
 from cemtrain import out_of_fold
-from cemtrain.bpe import metrics as bpe_metrics
-from cemtrain.detector import summary as detector_summary
-from cemtrain.detector.calibration import calibrate, operating_point
+from cemtrain.bpe import summary as bpe_summary
+from cemtrain.detector.validation import Validation
 from cemtrain.ensemble import Ensemble
 from cemtrain.errors import DataError
-from cemtrain.model_card import model_card
+from cemtrain.model_card import model_card, recipe_files
+from cemtrain.recipe import as_toml
 
 
 def export(
@@ -21,14 +21,12 @@ def export(
     """`ensemble` gives the weights; `folds` give the figures, the calibration and the threshold."""
     if not ensemble.is_like(folds[0]):
         raise DataError("the runs to validate with were trained with other recipes")
-    update: dict[str, Any] = {}
     if isinstance(draft, DetectorManifest):
-        detections = out_of_fold.detect(draft, folds)
-        update["calibration"], update["threshold"] = calibrate(detections)
-        update["operating_point"] = operating_point(detections)
-        results = detector_summary.headline(detections)
+        validation = Validation.of(draft, folds)
+        draft, results = validation.calibrated(), validation.results()
     else:
-        results = bpe_metrics.summarise(out_of_fold.grade(draft, folds))
+        results = bpe_summary.headline(out_of_fold.for_each_case(draft, folds, out_of_fold.grade))
+    update: dict[str, Any] = {}
     update["measured"] = {
         "weights_held_out_fold": ensemble.held_out_fold,
         "scored_folds": [fold.held_out_fold for fold in folds],
@@ -43,6 +41,7 @@ def export(
     manifest = draft.model_copy(update=update)
     files["manifest.json"] = manifest.model_dump_json(indent=2).encode() + b"\n"
     files["README.md"] = model_card(manifest, ensemble).encode()
+    files |= {name: as_toml(recipe).encode() for name, recipe in recipe_files(ensemble).items()}
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (out / name).write_bytes(content)

@@ -1,28 +1,56 @@
-"""Measured figures as rows of text, for the terminal, model cards and pages."""
+"""Measured figures as tables of text, for the terminal, model cards and pages."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
+Table = Mapping[str, Mapping[str, Any]]  # by row and column
+
+_BPE_TITLES = {
+    "kappa": "Quadratic kappa",
+    "within_one_grade": "Within one grade",
+    "balanced_accuracy": "Balanced accuracy",
+    "low_against_high": "Accuracy, low against high",
+    "mae": "Centre-of-gravity MAE",
+}
 TITLES = {
     "breast_auroc": "Breast AUROC",
     "specificity_at_90": "Breast specificity at 90% sensitivity",
     "aufroc_0.3": "AUFROC(0.3)",
     "false_positives_at_90": "False positives per image at 90% lesion sensitivity",
-    "kappa_non_malignant": "Quadratic kappa, non-malignant images",
-    "within_one_grade_non_malignant": "Within one grade, non-malignant images",
+    "breast_auroc_unfused": "Breast AUROC, views not fused",
+    "aufroc_0.3_unfused": "AUFROC(0.3), views not fused",
+    **_BPE_TITLES,
+    **{f"{k}_non_malignant": f"{title}, non-malignant images" for k, title in _BPE_TITLES.items()},
     "kappa_all_images": "Quadratic kappa, all images",
 }
 
 
-def figure_rows(results: dict[str, Any]) -> dict[str, str]:
-    def text(figure: dict[str, Any]) -> str:
-        if figure["value"] is None:
-            return "undefined"
-        interval = " ({:.3f} to {:.3f})".format(*figure["interval"]) if figure["interval"] else ""
-        return f"{figure['value']:.3f}{interval}"
+def as_text(value: Any) -> str:
+    """A number, or a figure with its interval."""
+    if isinstance(value, dict):
+        interval = " ({:.3f} to {:.3f})".format(*value["interval"]) if value["interval"] else ""
+        return as_text(value["value"]) + interval
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "undefined"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
-    return {title: text(results[key]) for key, title in TITLES.items() if key in results}
+
+def figure_table(groups: Mapping[str, Mapping[str, Any]]) -> Table:
+    """One row per measure, and one column per group."""
+    return {
+        title: {name: results[key] for name, results in groups.items()}
+        for key, title in ({"images": "Images"} | TITLES).items()
+        if all(key in results for results in groups.values())
+    }
 
 
-def markdown_table(results: dict[str, Any]) -> str:
-    rows = [f"| {title} | {text} |" for title, text in figure_rows(results).items()]
-    return "\n".join(["| Measure | Value (95% interval) |", "|---|---|", *rows])
+def markdown(table: Table) -> str:
+    columns = list(next(iter(table.values()), {}))
+    rows = [[name, *(as_text(cells[c]) for c in columns)] for name, cells in table.items()]
+    lines = [["", *columns], ["---"] * (len(columns) + 1), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def headline_markdown(results: Mapping[str, Any]) -> str:
+    return markdown(figure_table({"Value (95% interval)": results}))

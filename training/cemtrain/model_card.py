@@ -1,11 +1,12 @@
 """A bundle's model card, written from what was measured."""
 
-import json
+from collections import defaultdict
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
 from cemtrain.ensemble import Ensemble
-from cemtrain.figures import markdown_table
+from cemtrain.figures import headline_markdown
+from cemtrain.recipe import Recipe
 
 CREDIT = (
     "Khaled R., Helal M., Alfarghaly O., Mokhtar O., Elkorany A., El Kassas H., Fahmy A., "
@@ -13,6 +14,7 @@ CREDIT = (
     "Mammography images* (CDD-CESM), The Cancer Imaging Archive, 2021, doi:10.7937/29kw-ae92, "
     "licensed CC BY 4.0. Pathology and outlines are the work of its radiologists."
 )
+SOURCE_OPTIONS = {"teacher": "--teachers", "start": "--start-from"}
 SHARED_LIMITS = (
     "One centre, and 8-bit exports that each have their own window.",
     "Never validated on vendor DICOM.",
@@ -46,24 +48,64 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
         "## Results",
         f"Out-of-fold, on {results['images']} images (folds scored: {scored}). Each fold was "
         "scored by a run of this recipe that never saw it. "
-        + "The figures describe the recipe, not these weights alone. " * (scored != str(fold))
+        + "The figures describe the recipe, not these weights. " * (scored != str(fold))
+        + "These weights saw every image, so nothing was measured on them. " * (fold is None)
         + "Intervals are 95%, from resampling patients.",
-        markdown_table(results),
+        headline_markdown(results),
     ]
     if isinstance(manifest, DetectorManifest):
-        sections.append(_threshold_text(manifest))
-    sees = f"It sees {' and '.join(manifest.channels)} only, as a crop stretched to a fixed shape."
+        sections += _detector_notes(manifest)
+    stretched = ", as a crop stretched to a fixed shape" * (manifest.geometry.kind == "breast_crop")
+    sees = f"It sees {' and '.join(manifest.channels)} only{stretched}."
     limits = *SHARED_LIMITS, sees, *LIMITS[manifest.task]
     sections += ["## Limits", "\n".join(f"- {limit}" for limit in limits)]
-    for member, recipe in zip(manifest.members, ensemble.recipes, strict=True):
-        # The path of local weights says nothing to another reader.
-        settings = recipe.model_dump(mode="json", exclude={"labels", "weights"})
-        lines = [f"- {key}: `{json.dumps(value)}`" for key, value in settings.items()]
-        sections += [f"## Recipe of `{member.file}`", "\n".join(lines)]
+    sections += ["## Commands", f"```sh\n{_commands(manifest, ensemble)}\n```"]
     return "\n\n".join(sections) + "\n"
 
 
-def _threshold_text(manifest: DetectorManifest) -> str:
+def recipe_files(ensemble: Ensemble) -> dict[str, Recipe]:
+    files: dict[str, Recipe] = {}
+    for number, run in enumerate(ensemble.runs, 1):
+        files |= {f"teacher-{number}-{n}.toml": r for n, r in enumerate(run.record.teachers, 1)}
+        if run.record.started_from:
+            files[f"start-{number}.toml"] = run.record.started_from
+        files[f"recipe-{number}.toml"] = run.record.recipe
+    return files
+
+
+def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> str:
+    """What trains this bundle again, from the recipes beside the card."""
+    released, scored = ensemble.held_out_fold, manifest.measured["scored_folds"]
+    lines = ["cemtrain import cdd-cesm CDD-CESM --out data"]
+
+    def trainings(fold: str, hold_out: str) -> list[str]:
+        commands: list[str] = []
+        sources: dict[str, list[str]] = defaultdict(list)
+        for file in recipe_files(ensemble):
+            run = f"runs/{file.removesuffix('.toml')}-{fold}"
+            commands.append(f"cemtrain train {file} --data data --out {run}{hold_out}")
+            if option := SOURCE_OPTIONS.get(file.partition("-")[0]):
+                sources[option].append(run)
+                continue
+            commands[-1] += "".join(f" {key} {' '.join(runs)}" for key, runs in sources.items())
+            sources.clear()
+        return commands
+
+    lines.append(f"for fold in {' '.join(map(str, scored))}; do")
+    lines += [*(f"  {line}" for line in trainings("$fold", " --hold-out $fold")), "done"]
+    name = "all" if released is None else str(released)
+    if released not in scored:
+        lines += trainings(name, "" if released is None else f" --hold-out {released}")
+    scales = dict.fromkeys(f"{each.scale:g}" for each in manifest.test_time_augmentation)
+    options = f"--name {manifest.name} --version {manifest.version} --scales {' '.join(scales)}"
+    if isinstance(manifest, DetectorManifest):
+        options += f" --fusion {manifest.fusion.other_views:g} {manifest.fusion.other_breast:g}"
+    folds = f"runs/recipe-*-[{''.join(map(str, scored))}]"
+    export = f"cemtrain export runs/recipe-*-{name} --validate-with {folds} --data data"
+    return "\n".join([*lines, f"{export} \\\n  --out bundle {options}"])
+
+
+def _detector_notes(manifest: DetectorManifest) -> list[str]:
     text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
     if point := manifest.operating_point:
         text += (
@@ -71,4 +113,16 @@ def _threshold_text(manifest: DetectorManifest) -> str:
             f"{point.sensitivity:.1%} ({point.cancers} cancers) "
             f"and specificity {point.specificity:.1%}."
         )
-    return text
+    notes = [text]
+    if manifest.fusion.other_breast:
+        notes.append(
+            "A suspicious breast lowers the scores of the other one. That helps where most cancers "
+            "are one-sided, and can hide a faint second cancer."
+        )
+    results = manifest.measured["out_of_fold"]
+    if (low := results["mistagged_low_energy"])["images"]:
+        notes.append(
+            f"Of {low['images']} held-out LE images tagged as REC, {low['refused']} were refused, "
+            f"and {results['refused_images']} of the {results['images']} REC images."
+        )
+    return notes

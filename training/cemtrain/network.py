@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
 from cemnode.imaging.breast import BASELINE_GREY
+from cemtrain.batch import Batch
 from cemtrain.dataset import Case
 from cemtrain.recipe import BaseRecipe
-from cemtrain.samples import Sample
 
 GREY_SPREAD = 32  # brings typical enhancement to the spread of an ImageNet picture
 
@@ -21,30 +19,28 @@ class Network(nn.Module, ABC):
 
     backbone: nn.Module
     output_names: tuple[str, ...]
+    replayable = True  # `loss` never reads a value back, so a CUDA graph can hold it
 
     @abstractmethod
-    def learns_from(self, case: Case) -> bool: ...
+    def sampling_weights(self, cases: Sequence[Case]) -> list[float]:
+        """How often to draw each case; 0 for one whose labels do not serve."""
+
+    def may_paste(self, case: Case) -> bool:
+        """Whether this case's lesions may be given to other breasts."""
+        return True
 
     @abstractmethod
-    def loss(self, samples: Sequence[Sample]) -> Tensor: ...
+    def augment(self, batch: Batch, donors: Batch) -> Batch:
+        """`donors` holds as many images as `batch`, each with a lesion to paste."""
 
-    def sampling_weights(self, cases: Sequence[Case]) -> list[float] | None:
-        """How often to draw each case; None shows each once an epoch."""
-        return None
-
-    def batch(self, samples: Sequence[Sample]) -> Tensor:
-        pixels = torch.from_numpy(np.stack([sample.pixels for sample in samples]))
-        return pixels.to(next(self.parameters()).device, torch.float32)
+    @abstractmethod
+    def loss(self, batch: Batch, teachers: Sequence["Network"]) -> Tensor: ...
 
 
 def imagenet_weights(recipe: BaseRecipe) -> dict[str, Any]:
     """Arguments for `timm.create_model`."""
     overlay = {"file": recipe.weights} if recipe.weights else None
-    return {
-        "pretrained": recipe.pretrained,
-        "pretrained_cfg_overlay": overlay,
-        "in_chans": len(recipe.channels),
-    }
+    return {"pretrained": recipe.pretrained, "pretrained_cfg_overlay": overlay}
 
 
 def normalise(grey: Tensor) -> Tensor:

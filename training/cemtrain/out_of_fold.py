@@ -1,52 +1,88 @@
 """Predict each fold with the runs that held it out, through the node's own inference code."""
 
-from collections.abc import Iterator, Sequence
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from cemnode.analysis import bpe, lesions
 from cemnode.analysis.bundle import Bundle, Channels, M
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.results import BPE_LEVELS
+from cemnode.analysis.models import cut_channels
 from cemnode.errors import UnusableImage
-from cemnode.imaging.frame import Shape
+from cemnode.imaging.decode import read_raster
+from cemnode.imaging.frame import Picture
+from cemnode.phantom.study import write_study
 from cemnode.study.roles import Role
-from cemtrain.dataset import Case
+from cemtrain.conditions import Condition
+from cemtrain.dataset import Case, Dataset
 from cemtrain.ensemble import Ensemble
 from cemtrain.lesions import lesion_boxes
 from cemtrain.pictures import channels_of, read_pictures
 from cemtrain.predictions import Detection, Grading
 
-
-def detect(manifest: DetectorManifest, folds: Sequence[Ensemble]) -> list[Detection]:
-    """The scores are not calibrated."""
-    detections = []
-    for bundle, case, shape, channels in _inputs(manifest, folds):
-        boxes, scores = np.empty((0, 4)), np.empty(0)
-        if channels:
-            boxes, scores = lesions.suppress(lesions.detect(bundle, channels))
-            boxes = channels[Role.RECOMBINED].frame.boxes_to_stored(boxes)
-        detections.append(Detection(case, lesion_boxes(case, shape), boxes, scores))
-    return detections
+T = TypeVar("T")
 
 
-def grade(manifest: BpeManifest, folds: Sequence[Ensemble]) -> list[Grading]:
-    return [
-        Grading(case, BPE_LEVELS.index(bpe.grade(bundle, channels)[0].level) if channels else None)
-        for bundle, case, _, channels in _inputs(manifest, folds)
-    ]
+def for_each_case(
+    manifest: M, folds: Sequence[Ensemble], predict: Callable[[Bundle[M], Dataset, Case], T]
+) -> list[T]:
+    predictions: list[T] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for ensemble in folds:
+            bundle = Bundle.from_weights(manifest, ensemble.weights())
+            cases = ensemble.cases(held_out=True)
+            predictions += pool.map(partial(predict, bundle, ensemble.dataset), cases)
+    return predictions
 
 
-def _inputs(
-    manifest: M, folds: Sequence[Ensemble]
-) -> Iterator[tuple[Bundle[M], Case, Shape, Channels]]:
-    """The channels are empty for an image that the node refuses."""
-    for ensemble in folds:
-        bundle = Bundle.from_weights(manifest, ensemble.weights())
-        for case in ensemble.cases(held_out=True):
-            pictures = read_pictures(ensemble.dataset, case, Role.LOW_ENERGY in manifest.channels)
-            try:
-                channels = channels_of(*pictures)
-            except UnusableImage:
-                channels = {}
-            yield bundle, case, pictures[0].shape, channels
+def detect(
+    bundle: Bundle[DetectorManifest],
+    dataset: Dataset,
+    case: Case,
+    condition: Condition | None = None,
+) -> Detection:
+    """The scores are of this view alone, and not calibrated."""
+    pictures = read_pictures(dataset, case, Role.LOW_ENERGY in bundle.manifest.channels)
+    shape = pictures[0].shape
+    truth = lesion_boxes(case, shape)
+    try:
+        channels = _from_dicom(case, *pictures, condition) if condition else channels_of(*pictures)
+        passes = lesions.detect(bundle, channels)
+    except UnusableImage:
+        return Detection(case, truth, np.empty((0, 4)), np.empty(0))
+    boxes, scores = lesions.suppress(passes)
+    boxes = channels[Role.RECOMBINED].frame.boxes_to_stored(boxes)
+    if condition:
+        boxes = condition.boxes_to_picture(boxes, case, shape)
+    return Detection(case, truth, boxes, scores, lesions.low_energy_logit(passes))
+
+
+def grade(bundle: Bundle[BpeManifest], dataset: Dataset, case: Case) -> Grading:
+    pictures = read_pictures(dataset, case, Role.LOW_ENERGY in bundle.manifest.channels)
+    return grade_pictures(bundle, case, *pictures)
+
+
+def grade_pictures(
+    bundle: Bundle[BpeManifest], case: Case, recombined: Picture, low_energy: Picture | None
+) -> Grading:
+    try:
+        return Grading(case, bpe.grade(bundle, channels_of(recombined, low_energy))[0])
+    except UnusableImage:
+        return Grading(case, None)
+
+
+def _from_dicom(
+    case: Case, recombined: Picture, low_energy: Picture | None, condition: Condition
+) -> Channels:
+    images = [condition.image(case, recombined, Role.RECOMBINED)]
+    if low_energy is not None:
+        images.append(condition.image(case, low_energy, Role.LOW_ENERGY))
+    with tempfile.TemporaryDirectory() as scratch:
+        raster, *low = map(read_raster, write_study(images, Path(scratch)))
+    return cut_channels(raster, next(iter(low), None), spacing_mm=(condition.spacing_mm,) * 2)

@@ -1,22 +1,21 @@
 """An evaluation as `results.json` and one self-contained `report.html`."""
 
 import base64
-import json
-from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Template
 from matplotlib.figure import Figure
+from pydantic_core import to_json
 
-from cemnode.analysis.results import NOTICE
-from cemtrain.bpe import metrics as bpe_metrics
+from cemnode.analysis.results import BPE_LEVELS, NOTICE
+from cemtrain.bpe import summary as bpe_summary
 from cemtrain.dataset import Dataset
 from cemtrain.detector import summary as detector_summary
 from cemtrain.detector.plots import plots
-from cemtrain.figures import figure_rows
-from cemtrain.predictions import Detection, Grading
+from cemtrain.evaluation import Evaluation
+from cemtrain.figures import Table, as_text, figure_table, headline_markdown, markdown
 
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>cemtrain evaluation</title>
@@ -28,10 +27,10 @@ table { border-collapse: collapse } img { max-width: 100% }
 <h1>Evaluation</h1>
 <p><b>{{ notice }}</b> {{ method }} Folds: {{ folds | join(", ") }}.
 In brackets are 95% intervals, from resampling patients.</p>
-{% for title, columns in tables.items() %}<h2>{{ title }}</h2>
-<table><tr><th></th>{% for name in columns %}<th>{{ name }}</th>{% endfor %}</tr>
-{% for measure in columns["all"] %}<tr><th>{{ measure }}</th>
-{% for cells in columns.values() %}<td>{{ cells[measure] }}</td>{% endfor %}</tr>
+{% for title, rows in tables.items() if rows %}<h2>{{ title }}</h2>
+<table><tr><th></th>{% for name in rows.values() | first %}<th>{{ name }}</th>{% endfor %}</tr>
+{% for name, cells in rows.items() %}<tr><th>{{ name }}</th>
+{% for cell in cells.values() %}<td>{{ as_text(cell) }}</td>{% endfor %}</tr>
 {% endfor %}</table>{% endfor %}
 {% for title, data in pictures %}<h2>{{ title }}</h2>
 <img alt="{{ title }}" src="data:image/png;base64,{{ data }}">{% endfor %}
@@ -39,35 +38,58 @@ In brackets are 95% intervals, from resampling patients.</p>
 """
 
 
-def write_evaluation(
-    out: Path,
-    dataset: Dataset,
-    method: str,
-    detections: Sequence[Detection],
-    gradings: Sequence[Grading],
-) -> dict[str, Any]:
+def write_evaluation(out: Path, dataset: Dataset, evaluation: Evaluation) -> dict[str, Any]:
+    method, detections, gradings, stress = evaluation
     cases = [prediction.case for prediction in detections or gradings]
     results: dict[str, Any] = {"notice": NOTICE, "method": method}
     results["folds"] = sorted({case.fold for case in cases})
-    tables, pictures = {}, []
+    tables: dict[str, Table] = {}
+    pictures = []
     if detections:
-        results["detection"] = detector_summary.summarise(detections)
-        tables["Detection"] = _columns(results["detection"])
+        found = results["detection"] = detector_summary.summarise(detections)
+        tables["Detection"] = figure_table({"all": found, **found["subgroups"]})
         pictures = [(title, _encoded(figure)) for title, figure in plots(detections, dataset)]
     if gradings:
-        results["bpe"] = bpe_metrics.summarise(gradings)
-        tables["BPE"] = _columns(results["bpe"])
-    page = Template(PAGE, autoescape=True).render(results, tables=tables, pictures=pictures)
+        results["bpe"] = bpe_summary.summarise(gradings, dataset)
+        tables |= _bpe_tables(results["bpe"])
+    if stress:
+        results["stress"] = tables["Under stress"] = stress
+    template = Template(PAGE, autoescape=True)
+    page = template.render(results, tables=tables, pictures=pictures, as_text=as_text)
     out.mkdir(parents=True, exist_ok=True)
-    (out / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+    (out / "results.json").write_bytes(to_json(results, indent=2, inf_nan_mode="null") + b"\n")
     (out / "report.html").write_text(page, encoding="utf-8")
     return results
 
 
-def _columns(results: dict[str, Any]) -> dict[str, dict[str, str]]:
-    groups = {"all": results, **results.get("subgroups", {})}
+def as_markdown(results: dict[str, Any]) -> str:
+    """The headline figures, for the terminal."""
+    tables = [headline_markdown(results[task]) for task in ("detection", "bpe") if task in results]
+    if "stress" in results:
+        tables.append(markdown(results["stress"]))
+    return "\n\n".join([NOTICE, *tables])
+
+
+def _bpe_tables(results: dict[str, Any]) -> dict[str, Table]:
+    confusion = zip(BPE_LEVELS, results["confusion_non_malignant"], strict=True)
     return {
-        name: {"Images": group["images"], **figure_rows(group)} for name, group in groups.items()
+        "BPE": figure_table({"Value": results}),
+        "Consensus (rows) against the model's grade, non-malignant images": {
+            level: dict(zip(BPE_LEVELS, counts, strict=True)) for level, counts in confusion
+        },
+        "BPE by lesion": figure_table(results["subgroups"]),
+        "BPE by grade": {
+            level: {
+                "One-vs-rest AUC": auc,
+                "Median texture length in mm": results["texture_length_mm"].get(level),
+            }
+            for level, auc in results["one_vs_rest_auc"].items()
+        },
+        "Between readings": {
+            pair: {"Quadratic kappa": kappa}
+            for pair, kappa in results["kappa_between_readings"].items()
+        },
+        "Rules for breasts and studies": results["rules"],
     }
 
 

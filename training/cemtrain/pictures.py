@@ -8,11 +8,13 @@ import numpy as np
 from cemnode.analysis.bundle import Channels
 from cemnode.analysis.models import cut_channels
 from cemnode.imaging.breast import BACKGROUND_TOLERANCE
-from cemnode.imaging.frame import Picture
+from cemnode.imaging.frame import Picture, Shape
 from cemnode.imaging.raster import Raster
 from cemtrain.dataset import Case, Dataset
 
 ALIGNMENT_SIDE = 256
+USUAL_CROP_SHAPE = (2350, 1310)  # the mean of CDD-CESM's originals
+ORIGINAL_SPACING_MM = 0.1  # roughly; the pictures do not state it
 
 
 def read_pictures(
@@ -27,7 +29,19 @@ def read_pictures(
 
 def channels_of(recombined: Picture, low_energy: Picture | None) -> Channels:
     low = None if low_energy is None else Raster.from_picture(low_energy)
-    return cut_channels(Raster.from_picture(recombined), low)
+    return cut_channels(
+        Raster.from_picture(recombined), low, spacing_mm=spacing_of(recombined.shape)
+    )
+
+
+def original_shape(shape: Shape) -> Shape:
+    """A square picture is a reduced copy, whose original is taken to be of the usual size."""
+    return USUAL_CROP_SHAPE if shape[0] == shape[1] else shape
+
+
+def spacing_of(shape: Shape) -> tuple[float, float]:
+    down, across = ORIGINAL_SPACING_MM * np.divide(original_shape(shape), shape)
+    return down, across
 
 
 def align(picture: Picture, reference: Picture) -> Picture:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemnode.analysis.boxes import Boxes, iou
+from cemnode.analysis.results import Bpe
 from cemtrain.dataset import Case
 
 RESAMPLES = 1000
@@ -23,6 +24,10 @@ class Detection:
     lesions: Boxes  # the truth; cancers if the case is malignant
     boxes: Boxes
     scores: NDArray[np.float64]
+    low_energy: float = 0  # the logit that the image is no recombined one
+
+    def refused(self) -> "Detection":
+        return replace(self, boxes=self.boxes[:0], scores=self.scores[:0])
 
     @cached_property
     def overlaps(self) -> NDArray[np.float64]:
@@ -34,7 +39,11 @@ class Detection:
 @dataclass(frozen=True)
 class Grading:
     case: Case
-    grade: int | None  # None when the node refused the image
+    bpe: Bpe | None  # None when the node refused the image
+
+    @property
+    def grade(self) -> int | None:
+        return self.bpe.grade if self.bpe else None
 
 
 class _OfCase(Protocol):

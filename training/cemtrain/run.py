@@ -1,5 +1,6 @@
 """A run folder: what was trained on what, and the checkpoint to resume or export."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from cemnode.settings_file import Strict
 from cemtrain.bpe.network import BpeClassifier
+from cemtrain.dataset import Dataset
 from cemtrain.detector.outline_guided import OutlineGuidedDetector
 from cemtrain.detector.yolov5 import SIZES, YoloV5
 from cemtrain.errors import DataError
@@ -20,6 +22,8 @@ class RunRecord(Strict):
     recipe: Recipe
     held_out_fold: int | None
     data_digest: str
+    teachers: tuple[Recipe, ...] = ()
+    started_from: Recipe | None = None
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,41 @@ class Run:
             raise DataError(f"{folder} holds no training run") from error
 
     @classmethod
-    def start(cls, folder: Path, record: RunRecord) -> "Run":
+    def start(
+        cls,
+        folder: Path,
+        recipe: Recipe,
+        dataset: Dataset,
+        fold: int | None,
+        teachers: Sequence["Run"] = (),
+        origin: "Run | None" = None,
+    ) -> "Run":
         """Begin a run, or take up the one in `folder` if it is the same."""
+        if fold is not None:
+            dataset.fold(fold)
+        record = RunRecord(
+            recipe=recipe,
+            held_out_fold=fold,
+            data_digest=dataset.digest(),
+            teachers=tuple(teacher.record.recipe for teacher in teachers),
+            started_from=origin.record.recipe if origin else None,
+        )
+        for source in filter(None, [*teachers, origin]):
+            _check_source(source, record)
+        if teachers and {each.backbone for each in (recipe, *record.teachers)} & set(SIZES):
+            raise DataError("YOLOv5 takes no part in distillation")
+        if origin and origin.record.recipe.backbone != recipe.backbone:
+            raise DataError(f"{origin.folder} has another backbone")
         if (folder / "run.json").exists() and cls.open(folder).record != record:
             raise DataError(f"{folder} holds a run with another recipe, fold or data set")
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "run.json").write_text(record.model_dump_json(indent=2))
         return cls(folder, record)
+
+    @property
+    def method(self) -> str:
+        """Equal for runs that differ only in their data."""
+        return repr((self.record.recipe, self.record.teachers, self.record.started_from))
 
     def checkpoint(self) -> dict[str, Any] | None:
         path = self.folder / "checkpoint.pt"
@@ -57,8 +89,22 @@ class Run:
         if state is None or state["epoch"] < recipe.epochs:
             raise DataError(f"the run in {self.folder} has not finished; repeat its train command")
         network = build_network(recipe.model_copy(update={"pretrained": False}))
-        network.load_state_dict(state["network"])
+        try:
+            network.load_state_dict(state["network"])
+        except RuntimeError as error:
+            raise DataError(f"{self.folder} was trained by another release; train again") from error
         return network.eval()
+
+
+def _check_source(source: Run, learner: RunRecord) -> None:
+    """A run to learn from would pass on whatever it knows of the held-out patients."""
+    record, folder = source.record, source.folder
+    if (record.data_digest, record.held_out_fold) != (learner.data_digest, learner.held_out_fold):
+        raise DataError(f"{folder} must hold out the same fold of the same data")
+    if len({(r.task, r.input_geometry, r.channels) for r in (learner.recipe, record.recipe)}) > 1:
+        raise DataError(f"{folder} must share task, geometry and channels with the recipe")
+    if record.teachers or record.started_from:
+        raise DataError(f"{folder} itself learned from another run, which a card could not state")
 
 
 def build_network(recipe: Recipe) -> Network:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cemnode.analysis.bundle import planes_of
+from cemnode.analysis.geometry import Pass
 from cemnode.errors import UnusableImage
 from cemnode.imaging.frame import Picture
 from cemnode.study.roles import Role
@@ -13,6 +15,8 @@ from cemtrain.errors import DataError
 from cemtrain.lesions import lesions_of
 from cemtrain.pictures import channels_of, read_pictures
 from cemtrain.recipe import Recipe
+
+MAX_LESIONS = 15  # per image; any more count as one
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,12 @@ def prepare(dataset: Dataset, case: Case, recipe: Recipe) -> Sample:
         channels = channels_of(recombined, low_energy)
     except UnusableImage as error:
         raise DataError(f"the node would refuse {case.name}: {error}") from error
-    frame, lesions = channels[Role.RECOMBINED].frame, np.zeros(recipe.shape, np.uint8)
+    breast = channels[Role.RECOMBINED]
+    placement = recipe.input_geometry.place(breast, Pass())
+    lesions = np.zeros(placement.shape, np.uint8)
     for number, lesion in enumerate(lesions_of(case, recombined.shape), 1):
         for outline in lesion.outlines:
-            points = frame.points_from_stored(outline) * recipe.shape[::-1] - 0.5
-            cv2.fillPoly(lesions, [np.rint(points).astype(np.int32)], (number,))
-    pixels = np.stack([channels[role].resized(recipe.shape) for role in recipe.channels])
-    return Sample(case, pixels, lesions)
+            points = breast.frame.points_from_stored(outline) * placement.shape[::-1] - 0.5
+            cv2.fillPoly(lesions, [np.rint(points).astype(np.int32)], (min(number, MAX_LESIONS),))
+    pixels = planes_of(channels, recipe.channels, placement.shape)
+    return Sample(case, placement.pad(pixels), placement.pad(lesions[None])[0])

@@ -8,38 +8,37 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
-import cv2
 import numpy as np
-from pydicom import Dataset as DicomDataset
 
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import BPE_LEVELS, StudyResult, ViewResult
-from cemnode.imaging.frame import Picture
-from cemnode.phantom.mammogram import Exposure, mammogram
+from cemnode.analysis.results import StudyResult, ViewResult
 from cemnode.phantom.study import write_study
 from cemnode.study.roles import Role
+from cemtrain.conditions import USUAL
 from cemtrain.dataset import Case, Dataset
 from cemtrain.errors import DataError
 from cemtrain.lesions import lesion_boxes
 from cemtrain.pictures import read_pictures
 from cemtrain.predictions import Detection, Grading
 
-DETECTOR_SHAPE = (2850, 2394)
-USUAL_CROP_SHAPE = (2350, 1310)  # the mean of CDD-CESM's originals
 PATIENTS_PER_BATCH = 16  # bounds the disk space taken by DICOM files
 
 
 def predict(
     dataset: Dataset, fold: int, bundles: dict[str, Path]
 ) -> tuple[list[Detection], list[Grading]]:
-    """`bundles` holds the `[models]` settings that differ from the released ones."""
+    """`bundles` holds the `[models]` settings that differ from the released ones.
+
+    A released bundle that runs beside them is scored only if it, too, held the fold out.
+    """
     cases = dataset.fold(fold)
     models = Models.load(bundles.get("detector"), bundles.get("bpe"))
-    for manifest in (models.detector.manifest, models.classifier.manifest):
-        if manifest.measured.get("weights_held_out_fold") != fold:
-            raise DataError(
-                f"{manifest.name} did not hold out fold {fold}; its score would flatter"
-            )
+    manifests = {"detector": models.detector.manifest, "bpe": models.classifier.manifest}
+    unseen = {key: m.measured.get("weights_held_out_fold") == fold for key, m in manifests.items()}
+    for key in bundles or manifests:
+        if not unseen[key]:
+            name = manifests[key].name
+            raise DataError(f"{name} did not hold out fold {fold}; its score would flatter")
     paired = Role.LOW_ENERGY in models.channels
     cases = sorted((c for c in cases if c.low_energy or not paired), key=lambda c: c.patient)
     patients = [list(own) for _, own in groupby(cases, key=lambda case: case.patient)]
@@ -47,24 +46,8 @@ def predict(
     for start in range(0, len(patients), PATIENTS_PER_BATCH):
         batch = [case for own in patients[start : start + PATIENTS_PER_BATCH] for case in own]
         outcomes += _analyse(dataset, batch, bundles, paired)
-    return [detection for detection, _ in outcomes], [grading for _, grading in outcomes]
-
-
-def as_dicom(
-    case: Case, picture: Picture, role: Role
-) -> tuple[DicomDataset, np.ndarray, np.ndarray]:
-    """The crop on a full detector, with the scale and offset from picture to stored coordinates."""
-    rows, columns = picture.shape
-    if rows == columns:  # a reduced copy, stretched square
-        rows, columns = USUAL_CROP_SHAPE
-    canvas = np.zeros((max(DETECTOR_SHAPE[0], rows), max(DETECTOR_SHAPE[1], columns)), np.uint8)
-    top = (canvas.shape[0] - rows) // 2
-    left = 0 if case.side == "L" else canvas.shape[1] - columns
-    canvas[top : top + rows, left : left + columns] = cv2.resize(picture, (columns, rows))
-    image = mammogram(
-        canvas, role, Exposure(f"P{case.patient}", case.side, case.view, name=case.name)
-    )
-    return image, np.divide((columns, rows), picture.shape[::-1]), np.array([left, top])
+    detections = [detection for detection, _ in outcomes if unseen["detector"]]
+    return detections, [grading for _, grading in outcomes if unseen["bpe"]]
 
 
 def _analyse(
@@ -74,26 +57,21 @@ def _analyse(
         folder, placed = Path(scratch), []
         for number, case in enumerate(cases):
             picture, low_energy = read_pictures(dataset, case, paired)
-            image, scale, offset = as_dicom(case, picture, Role.RECOMBINED)
-            partners = (
-                [] if low_energy is None else [as_dicom(case, low_energy, Role.LOW_ENERGY)[0]]
-            )
-            write_study([image, *partners], folder / "dicom" / str(number))
-            placed.append(
-                (case, lesion_boxes(case, picture.shape), image.SOPInstanceUID, scale, offset)
-            )
+            images = [USUAL.image(case, picture, Role.RECOMBINED)]
+            if low_energy is not None:
+                images.append(USUAL.image(case, low_energy, Role.LOW_ENERGY))
+            write_study(images, folder / "dicom" / str(number))
+            placed.append((case, picture.shape, images[0].SOPInstanceUID))
         views = _run_node(folder, bundles)
 
     outcomes = []
-    for case, lesions, uid, scale, offset in placed:
+    for case, shape, uid in placed:
         view = views.get(uid)
         findings = view.findings if view else ()
-        boxes = (np.reshape([finding.box for finding in findings], (-1, 2, 2)) - offset) / scale
+        boxes = USUAL.boxes_to_picture(np.array([each.box for each in findings]), case, shape)
         scores = np.array([finding.score for finding in findings])
-        grade = BPE_LEVELS.index(view.bpe.level) if view else None
-        outcomes.append(
-            (Detection(case, lesions, boxes.reshape(-1, 4), scores), Grading(case, grade))
-        )
+        detection = Detection(case, lesion_boxes(case, shape), boxes, scores)
+        outcomes.append((detection, Grading(case, view.bpe if view else None)))
     return outcomes
 
 

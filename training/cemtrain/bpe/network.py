@@ -3,16 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 import timm
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cemnode.analysis.results import BPE_LEVELS
+from cemtrain.augmentation.acquisition import reposition, rewindow
+from cemtrain.augmentation.artefacts import add_artefacts
+from cemtrain.augmentation.enhancement import amplify, enhance
+from cemtrain.augmentation.fields import chance
+from cemtrain.augmentation.pasting import paste
+from cemtrain.batch import Batch
+from cemtrain.bpe import losses
 from cemtrain.dataset import Case
 from cemtrain.network import Network, imagenet_weights, normalise
 from cemtrain.recipe import BpeRecipe
-from cemtrain.samples import Sample
 
 
 class BpeClassifier(Network):
@@ -20,31 +26,77 @@ class BpeClassifier(Network):
 
     def __init__(self, recipe: BpeRecipe) -> None:
         super().__init__()
+        self.recipe = recipe
         self.backbone = timm.create_model(
-            recipe.backbone, num_classes=0, global_pool="", **imagenet_weights(recipe)
+            recipe.backbone,
+            **imagenet_weights(recipe),
+            in_chans=1 if len(recipe.channels) == 1 else 3,
+            features_only=True,
+            out_indices=(-1,),
         )
-        # Pooling and a linear layer commute. Applied first, the layer gives the activation maps.
-        self.linear = nn.Conv2d(self.backbone.num_features, len(BPE_LEVELS), 1)  # type: ignore[arg-type]
-
-    def learns_from(self, case: Case) -> bool:
-        return bool(case.bpe_readings)
-
-    def sampling_weights(self, cases: Sequence[Case]) -> list[float]:
-        # Even weights would repeat the few marked images until they were known by heart.
-        counts = Counter(case.bpe_consensus for case in cases)
-        return [counts[case.bpe_consensus] ** -0.4 for case in cases]
+        (width,) = self.backbone.feature_info.channels()  # type: ignore[union-attr,operator]
+        self.linear = nn.Linear(width, len(BPE_LEVELS))
 
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
-        maps = self._maps(grey)
-        return maps.mean((2, 3)).softmax(dim=1), maps
+        """The scores, and each grade's Grad-CAM before it is cut off at zero.
 
-    def loss(self, samples: Sequence[Sample]) -> Tensor:
-        logits = self._maps(self.batch(samples)).mean((2, 3))
-        votes = [np.bincount(s.case.bpe_readings, minlength=len(BPE_LEVELS)) for s in samples]
-        target = F.normalize(logits.new_tensor(np.stack(votes)), p=1)
-        # Grades are ordered: the second term grows with the distance from the readings.
-        distance = (logits.softmax(dim=1) - target).cumsum(dim=1).square().sum(dim=1)
-        return F.cross_entropy(logits, target) + distance.mean()
+        After average pooling, the gradient of a logit is its row of weights over the cell count.
+        The maps leave that count out, so that they keep their scale at every input size.
+        """
+        features = self.features(grey)
+        maps = F.conv2d(features, self.linear.weight[:, :, None, None])
+        return self.linear(features.mean((2, 3))).softmax(dim=1), maps
 
-    def _maps(self, grey: Tensor) -> Tensor:
-        return self.linear(self.backbone(normalise(grey)))
+    def features(self, grey: Tensor) -> Tensor:
+        planes = grey[:, -1:].clamp(*self.recipe.threshold)
+        if grey.shape[1] == 2:  # LE and REC twice fill ImageNet's three colours
+            planes = torch.cat([grey[:, :1], planes, planes], dim=1)
+        return self.backbone(normalise(planes))[0]
+
+    def sampling_weights(self, cases: Sequence[Case]) -> list[float]:
+        counts = Counter(case.bpe_consensus for case in cases)
+        return [
+            bool(case.bpe_readings)
+            * counts[case.bpe_consensus] ** -self.recipe.class_balance
+            * (self.recipe.malignant_weight if case.pathology == "malignant" else 1)
+            for case in cases
+        ]
+
+    def may_paste(self, case: Case) -> bool:
+        # Other outlines are often around stippled enhancement, which is BPE.
+        return case.pathology == "malignant" or case.lesion_type is not None
+
+    def augment(self, batch: Batch, donors: Batch) -> Batch:
+        """For the steadiness loss, the undisturbed images follow the disturbed ones."""
+        settings = self.recipe.augmentation
+        if settings.amplify:
+            batch = amplify(batch, settings.amplify)
+        if settings.enhancement:
+            batch = enhance(batch, settings.enhancement)
+        batch = reposition(batch, settings)
+        clean = disturbed = batch._replace(grey=rewindow(batch.grey, settings))
+        if settings.paste:
+            disturbed = paste(clean, donors, chance(clean.grey, settings.paste), settings.zoom)
+        if settings.artefacts:
+            disturbed = disturbed._replace(grey=add_artefacts(disturbed.grey, settings.artefacts))
+        if self.recipe.loss.steadiness:
+            return Batch(*map(torch.cat, zip(disturbed, clean, strict=True)))
+        return disturbed
+
+    def loss(self, batch: Batch, teachers: Sequence[Network]) -> Tensor:
+        logits, weights = (
+            self.linear(self.features(batch.grey).mean((2, 3))).float(),
+            self.recipe.loss,
+        )
+        votes = batch.votes
+        if teachers:
+            with torch.no_grad():
+                clean = batch.grey.chunk(2)[1] if weights.steadiness else batch.grey
+                taught = torch.stack([teacher(clean)[0] for teacher in teachers]).mean(dim=0)
+            votes = (votes + taught.repeat(len(votes) // len(taught), 1)) / 2
+        terms = [getattr(weights, term.__name__) * term(logits, votes) for term in losses.TERMS]
+        loss = torch.stack(terms).sum(dim=0).mean()
+        if weights.steadiness:
+            disturbed, clean = logits.softmax(dim=1).cumsum(dim=1).chunk(2)
+            loss += weights.steadiness * (disturbed - clean).abs().sum(dim=1).mean()
+        return loss

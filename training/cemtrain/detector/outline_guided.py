@@ -1,84 +1,100 @@
-"""An ImageNet backbone under Ultralytics' YOLO head, with the outlines as extra supervision."""
+"""An ImageNet backbone that paints the outlines; each painted cell proposes its lesion's box."""
 
 from collections.abc import Sequence
+from typing import cast
 
-import numpy as np
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from ultralytics.nn.modules import Conv, Detect
+from torchvision.ops import Conv2dNormActivation
 
-from cemtrain.detector.yolo import CLASSES, HeadOutput, YoloDetector, decode
-from cemtrain.network import imagenet_weights, normalise
+from cemtrain.batch import Batch
+from cemtrain.detector.backbones import create_backbone
+from cemtrain.detector.base import Detector
+from cemtrain.detector.outline_losses import STRIDE, Prediction, box_loss, imitation_loss, map_loss
+from cemtrain.network import Network, normalise
 from cemtrain.recipe import DetectorRecipe
-from cemtrain.samples import Sample
 
-STRIDE = 16
 WIDTH = 96
-DENSE_WIDTH = 32
+FINE_WIDTH = 48
+LABELS_BESIDE_TEACHERS = 0.4  # the weight that the labels keep in distillation
 
 
-class OutlineGuidedDetector(YoloDetector):
+def _conv(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) -> nn.Module:
+    return Conv2dNormActivation(
+        inputs, outputs, kernel, dilation=dilation, activation_layer=nn.SiLU
+    )
+
+
+class OutlineGuidedDetector(Detector):
+    output_names = ("boxes", "scores", "low_energy")
+
     def __init__(self, recipe: DetectorRecipe) -> None:
         super().__init__(recipe)
-        backbone = timm.create_model(
-            recipe.backbone,
-            **imagenet_weights(recipe),
-            features_only=True,
-            out_indices=(-3, -2, -1),  # strides 8, 16 and 32
-            drop_path_rate=recipe.drop_path,
+        self.backbone, (fine, middle, coarse) = create_backbone(recipe)
+        self.from_fine = _conv(fine, FINE_WIDTH)
+        self.from_middle = _conv(middle, WIDTH)
+        # The mean over the breast tells a lesion from enhancement that is everywhere.
+        self.from_coarse = nn.Sequential(_conv(2 * coarse, WIDTH), _conv(WIDTH, WIDTH, 3))
+        self.fuse = _conv(WIDTH, WIDTH, 3)
+        self.to_fine = _conv(WIDTH, FINE_WIDTH)
+        self.to_maps = nn.Sequential(_conv(FINE_WIDTH, FINE_WIDTH, 3), nn.Conv2d(FINE_WIDTH, 2, 1))
+        nn.init.constant_(cast(Tensor, self.to_maps[-1].bias), -4)
+        self.to_reach = nn.Sequential(_conv(WIDTH, FINE_WIDTH, 3, 2), nn.Conv2d(FINE_WIDTH, 4, 1))
+        # Fitted after training, so that LE images never shape the features.
+        self.low_energy = nn.Linear(fine + middle, 1).requires_grad_(False)
+        for parameter in self.low_energy.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.backbone(normalise(grey))
+        maps, boxes = self._decode(*features)
+        cancer, lesion = maps.flatten(2).sigmoid().unbind(1)
+        rows, columns = grey.shape[2:]
+        scores = torch.stack([cancer, (lesion - cancer).clamp(min=0)], dim=2)
+        low_energy = self.low_energy(_texture(features, grey))
+        return boxes / boxes.new_tensor([columns, rows] * 2), scores, low_energy
+
+    def texture(self, grey: Tensor) -> Tensor:
+        """What the `low_energy` layer sees."""
+        return _texture(self.backbone(normalise(grey)), grey)
+
+    def predict(self, grey: Tensor) -> Prediction:
+        return self._decode(*self.backbone(normalise(grey)))
+
+    def _decode(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> Prediction:
+        context = coarse.mean((2, 3), keepdim=True).expand_as(coarse)
+        coarse = self.from_coarse(torch.cat([coarse, context], dim=1))
+        fused = self.fuse(self.from_middle(middle) + _doubled(coarse))
+        maps = self.to_maps(self.from_fine(fine) + _doubled(self.to_fine(fused))).float()
+
+        reach = 4 * STRIDE * _doubled(self.to_reach(fused)).float().clamp(max=4).exp()
+        y, x = ((torch.arange(side, device=maps.device) + 0.5) * STRIDE for side in maps.shape[2:])
+        left, top, right, bottom = reach.unbind(1)
+        corners = x - left, y[:, None] - top, x + right, y[:, None] + bottom
+        return Prediction(maps, torch.stack(corners, dim=3).flatten(1, 2))
+
+    def loss(self, batch: Batch, teachers: Sequence[Network]) -> Tensor:
+        own, kind = self.predict(batch.grey), self.recipe.box_loss
+        loss = map_loss(own.maps, batch) + box_loss(own.boxes, batch, kind)
+        if not teachers:
+            return loss
+        with torch.no_grad():
+            opinions = [cast(OutlineGuidedDetector, each).predict(batch.grey) for each in teachers]
+        taught = Prediction(
+            *(torch.stack(part).mean(dim=0) for part in zip(*opinions, strict=True))
         )
-        self.backbone = backbone
-        fine, middle, coarse = backbone.feature_info.channels()  # type: ignore[union-attr,operator]
-        self.from_fine = Conv(fine, DENSE_WIDTH)
-        self.from_middle = Conv(middle + DENSE_WIDTH, WIDTH)
-        self.from_coarse = Conv(coarse, WIDTH)
-        self.fuse = Conv(WIDTH, WIDTH, 3)
-        self.to_fine = Conv(WIDTH, DENSE_WIDTH)
-        # Two maps: cancer, and a lesion of any kind.
-        dense_out = nn.Conv2d(DENSE_WIDTH, 2, 1)
-        nn.init.constant_(dense_out.bias, -4)  # type: ignore[arg-type]
-        self.dense = nn.Sequential(Conv(DENSE_WIDTH, DENSE_WIDTH, 3), dense_out)
-        # One level is enough: its 16 distance bins span the picture.
-        self.head = Detect(nc=len(CLASSES), ch=(WIDTH,))
-        self.head.stride = torch.tensor([float(STRIDE)])
-        self.head.bias_init()
-
-    def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
-        raw, dense = self._predict(grey)
-        logits = torch.cat([_cancer_logits(raw, dense)[:, None], raw["scores"][:, 1:]], dim=1)
-        return decode(self.head, raw, logits, grey)
-
-    def loss(self, samples: Sequence[Sample]) -> Tensor:
-        grey = self.batch(samples)
-        raw, dense = self._predict(grey)
-        yolo = self.head_loss(self.head, raw, samples, box=1.5, cls=0.25, dfl=0.3)
-
-        malignant = grey.new_tensor([sample.case.pathology == "malignant" for sample in samples])
-        outlined = grey.new_tensor(np.stack([sample.lesions > 0 for sample in samples]))
-        lesion = F.avg_pool2d(outlined[:, None], STRIDE // 2)
-        target = torch.cat([lesion * malignant[:, None, None, None], lesion], dim=1)
-        overlap = (dense.sigmoid() * target).sum((2, 3))
-        # Dice per image, so that a small lesion weighs as much as a large one.
-        dice = 1 - (2 * overlap + 1) / ((dense.sigmoid() + target).sum((2, 3)) + 1)
-        dense_loss = 5 * F.binary_cross_entropy_with_logits(dense, target)
-        dense_loss += (dice * (target.sum((2, 3)) > 0)).mean()
-
-        # A breast is scored by its strongest box, so train that directly.
-        strongest = _cancer_logits(raw, dense).topk(3, dim=1).values.mean(dim=1)
-        image_loss = F.binary_cross_entropy_with_logits(strongest, 0.02 + 0.96 * malignant)
-        return yolo + 2 * dense_loss + image_loss
-
-    def _predict(self, grey: Tensor) -> tuple[HeadOutput, Tensor]:
-        fine, middle, coarse = self.backbone(normalise(grey))
-        fine = self.from_fine(fine)
-        middle = self.from_middle(torch.cat([middle, F.max_pool2d(fine, 2)], dim=1))
-        fused = self.fuse(middle + F.interpolate(self.from_coarse(coarse), scale_factor=2))
-        dense = self.dense(fine + F.interpolate(self.to_fine(fused), scale_factor=2))
-        return self.head.forward_head([fused], **self.head.one2many), dense
+        return LABELS_BESIDE_TEACHERS * loss + imitation_loss(own, taught, kind)
 
 
-def _cancer_logits(raw: HeadOutput, dense: Tensor) -> Tensor:
-    """Per anchor, the mean opinion of the box head and the dense map."""
-    return (raw["scores"][:, 0] + F.max_pool2d(dense[:, :1], 2).flatten(1)) / 2
+def _texture(features: Sequence[Tensor], grey: Tensor) -> Tensor:
+    """The mean of the two finer feature maps over the breast."""
+    means, inside = [], (grey[:, -1:] > 0).float()
+    for plane in features[:2]:
+        weights = F.avg_pool2d(inside, grey.shape[2] // plane.shape[2])
+        means.append((plane * weights).sum((2, 3)) / weights.sum((2, 3)).clamp(min=1))
+    return torch.cat(means, dim=1)
+
+
+def _doubled(features: Tensor) -> Tensor:
+    return F.interpolate(features, scale_factor=2)

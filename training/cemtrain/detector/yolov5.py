@@ -2,25 +2,34 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from types import SimpleNamespace
+from typing import Any, cast
 
+import torch
 from torch import Tensor
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
+from ultralytics.utils.loss import BboxLoss, v8DetectionLoss
+from ultralytics.utils.metrics import bbox_iou
+from ultralytics.utils.ops import xyxy2xywhn
 
-from cemtrain.detector.yolo import CLASSES, HeadOutput, YoloDetector, decode
+from cemtrain.batch import KINDS, Batch
+from cemtrain.detector.base import Detector
 from cemtrain.errors import DataError
+from cemtrain.network import Network
 from cemtrain.recipe import DetectorRecipe
-from cemtrain.samples import Sample
 
 SIZES = tuple(f"yolov5{size}" for size in "nsmlx")
+LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
 
 
-class YoloV5(YoloDetector):
+class YoloV5(Detector):
+    replayable = False
+
     def __init__(self, recipe: DetectorRecipe) -> None:
         super().__init__(recipe)
         model = DetectionModel(
-            f"{recipe.backbone}.yaml", len(recipe.channels), len(CLASSES), verbose=False
+            f"{recipe.backbone}.yaml", len(recipe.channels), len(KINDS), verbose=False
         )
         if recipe.pretrained:
             # Given a name that is no file, Ultralytics would download it.
@@ -32,17 +41,57 @@ class YoloV5(YoloDetector):
         self.backbone = model
 
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
-        raw = self._predict(grey)
-        return decode(self._head, raw, raw["scores"], grey)
+        raw, (rows, columns) = self._predict(grey), grey.shape[2:]
+        self._head.xyxy = True
+        boxes = self._head._get_decode_boxes(raw).transpose(1, 2)
+        kinds = raw["scores"].transpose(1, 2).sigmoid()
+        # Members of an ensemble share their classes, and the node tells no benign kinds apart.
+        scores = torch.stack([kinds[..., 0], kinds[..., 1:].amax(dim=2)], dim=2)
+        return boxes / boxes.new_tensor([columns, rows] * 2), scores
 
-    def loss(self, samples: Sequence[Sample]) -> Tensor:
-        raw = self._predict(self.batch(samples))
-        return self.head_loss(self._head, raw, samples, box=7.5, cls=0.5, dfl=1.5)
+    def loss(self, batch: Batch, teachers: Sequence[Network]) -> Tensor:
+        head = self._head
+        model: Any = SimpleNamespace(parameters=head.parameters, model=[head], args=LOSS_GAINS)
+        criterion = v8DetectionLoss(model)
+        if self.recipe.box_loss == "diou":
+            criterion.bbox_loss = DistanceIouLoss(head.reg_max).to(criterion.device)
+        return criterion(self._predict(batch.grey), _targets(batch))[0].sum() / len(batch.grey)
 
     @property
     def _head(self) -> Detect:
         return cast(Detect, self.backbone.get_submodule("model")[-1])  # type: ignore[index]
 
-    def _predict(self, grey: Tensor) -> HeadOutput:
+    def _predict(self, grey: Tensor) -> dict[str, Any]:
         output = self.backbone(grey / 255)
         return output if self.training else output[1]
+
+
+class DistanceIouLoss(BboxLoss):
+    """Ultralytics has CIoU built in, with no setting. This keeps its distribution term only."""
+
+    def forward(
+        self,
+        distances: Tensor,
+        boxes: Tensor,
+        anchors: Tensor,
+        targets: Tensor,
+        scores: Tensor,
+        score_sum: Tensor,
+        assigned: Tensor,
+        *rest: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        arguments = distances, boxes, anchors, targets, scores, score_sum, assigned
+        distribution_loss = super().forward(*arguments, *rest)[1]
+        diou = bbox_iou(boxes[assigned], targets[assigned], xywh=False, DIoU=True)
+        weights = scores[assigned].sum(-1, keepdim=True)
+        return ((1 - diou) * weights).sum() / score_sum, distribution_loss
+
+
+def _targets(batch: Batch) -> dict[str, Tensor]:
+    boxes, (rows, columns) = batch.boxes()[:, 1:], batch.grey.shape[2:]
+    images, numbers = torch.where(boxes[..., 2] > boxes[..., 0])
+    return {
+        "batch_idx": images.float(),
+        "cls": batch.kinds[images].float(),
+        "bboxes": xyxy2xywhn(boxes[images, numbers], columns, rows),
+    }

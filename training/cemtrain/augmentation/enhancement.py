@@ -1,0 +1,76 @@
+"""Simulated BPE, because the public images hold almost no marked cases."""
+
+import torch
+from torch import Tensor
+
+from cemtrain.augmentation.fields import (
+    USUAL_HEIGHT_MM,
+    add_to_recombined,
+    chance,
+    depth,
+    smooth,
+    texture,
+    uniform,
+)
+from cemtrain.batch import Batch
+
+GRAIN_MM = 1.05  # the blur that gives noise a texture length of 3.5 mm
+SCALES = ((0.7, 1.2), (1.4, 0.9), (3.5, 0.5))  # of the grain, each with its greatest weight
+# Spread of the uptake for each step of grade. With it, simulated and real images of a grade have
+# the same band-pass contrast.
+GREY_PER_GRADE = 4
+USUAL_EXTENT = 0.8
+FAINTEST_GRADE = 0.12  # minimal is not none
+
+
+def uptake(grey: Tensor, extent: Tensor) -> Tensor:
+    """Granular enhancement of unit spread, over about `extent` of the gland."""
+    rows = grey.shape[2]
+    grain = GRAIN_MM * rows / USUAL_HEIGHT_MM
+    scales = [uniform(grey, 0.2, top) * texture(grey, size * grain) for size, top in SCALES]
+    lobules = torch.stack(scales).sum(dim=0)
+    lobules /= lobules.std((2, 3), keepdim=True)
+    # From separate foci to a confluent blush.
+    foci = torch.nn.functional.softplus(lobules - uniform(grey, -2, 0.3), beta=2)
+    foci = foci / foci.std((2, 3), keepdim=True) + 3 * uniform(grey) ** 2
+    under_fat = (depth(grey, rows / 25) * uniform(grey, 1, 2.5)).clamp(max=1) ** 2
+    cover = texture(grey, rows / 14) + 2 * (depth(grey, rows / 8) - 0.5)
+    region = (2.5 * (cover + torch.special.ndtri(extent.clamp(0.01, 0.99)))).sigmoid()
+    return foci * under_fat * region
+
+
+def enhance(batch: Batch, share: float) -> Batch:
+    """Raise `share` of the minimal images to a random grade, by strength and extent together."""
+    grey, minimal = batch.grey, batch.votes[:, :1, None, None] == 1
+    grade = uniform(grey, 0.3, 3.9) * (minimal & chance(grey, share))
+    extent = (grade / 4 + uniform(grey, 0, 0.45)).clamp(max=1)
+    strength = GREY_PER_GRADE * grade * (USUAL_EXTENT / extent.clamp(min=0.01)).sqrt()
+    strength *= 1 + 2 * (grade - 3).clamp(min=0)  # marked has no upper end
+    return _regraded(batch, strength * uptake(grey, extent), grade, grade > 0)
+
+
+def amplify(batch: Batch, share: float) -> Batch:
+    """Scale a breast's own pattern, and its grade with it: real patterns at every strength."""
+    recombined, rows = batch.grey[:, -1:], batch.grey.shape[2]
+    gland = depth(recombined, rows / 30) ** 3
+    level = smooth(recombined * gland, rows / 14) / smooth(gland, rows / 14).clamp(min=1e-3)
+    pattern = (smooth(recombined, 0.8) - level) * gland
+    # Iodine only adds, so the dark parts of the pattern stay where they are.
+    pattern += 1.3 * smooth(pattern.abs(), rows / 25) * gland
+    chosen = chance(recombined, share)
+    gain = (uniform(recombined, -0.3, 0.9) * chosen).exp()
+    grade = (batch.votes * _grades(batch)).sum(dim=1).clamp(min=FAINTEST_GRADE)
+    return _regraded(batch, (gain - 1) * pattern, grade[:, None, None, None] * gain, chosen)
+
+
+def _regraded(batch: Batch, change: Tensor, grade: Tensor, chosen: Tensor) -> Batch:
+    """A grade between two levels splits its votes between them."""
+    votes = (1 - (_grades(batch) - grade.flatten(1).clamp(max=3)).abs()).clamp(min=0)
+    return batch._replace(
+        grey=add_to_recombined(batch.grey, change),
+        votes=torch.where(chosen.flatten(1), votes, batch.votes),
+    )
+
+
+def _grades(batch: Batch) -> Tensor:
+    return torch.arange(batch.votes.shape[1], device=batch.votes.device)

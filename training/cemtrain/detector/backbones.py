@@ -1,0 +1,46 @@
+"""timm backbones that give feature maps at strides 8, 16 and 32."""
+
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cemtrain.network import imagenet_weights
+from cemtrain.recipe import DetectorRecipe
+
+
+def create_backbone(recipe: DetectorRecipe) -> tuple[nn.Module, list[int]]:
+    """The backbone, and the channels of its three maps."""
+    settings = imagenet_weights(recipe)
+    settings |= {"in_chans": len(recipe.channels), "drop_path_rate": recipe.drop_path}
+    if recipe.backbone.startswith("vit_"):
+        pyramid = TransformerPyramid(recipe, settings)
+        return pyramid, [pyramid.transformer.embed_dim] * 3
+    model: Any = timm.create_model(
+        recipe.backbone, **settings, features_only=True, out_indices=(-3, -2, -1)
+    )
+    return model, model.feature_info.channels()
+
+
+class TransformerPyramid(nn.Module):
+    """A vision transformer has one stride, so three of its depths are resized to stand in."""
+
+    def __init__(self, recipe: DetectorRecipe, settings: dict[str, Any]) -> None:
+        super().__init__()
+        patch = int(recipe.backbone.partition("patch")[2].partition("_")[0] or 16)
+        self.size = tuple(side // 16 * patch for side in recipe.shape)
+        self.transformer: Any = timm.create_model(
+            recipe.backbone, **settings, img_size=self.size, num_classes=0
+        )
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        depth = len(self.transformer.blocks)
+        early, later, last = self.transformer.forward_intermediates(
+            F.interpolate(pictures, self.size, mode="bilinear"),
+            indices=[depth // 3 - 1, 3 * depth // 4 - 1, depth - 1],
+            norm=True,
+            intermediates_only=True,
+        )
+        fine = F.interpolate(early, scale_factor=2, mode="bilinear")
+        return [fine, (later + last) / 2, F.avg_pool2d(last, 2)]
