@@ -24,7 +24,7 @@ from tests.support.peers import (
     write_config,
 )
 
-PATIENT = "P74"  # of the fold that the released models never saw; cancer in the left breast
+PATIENT = "P74"  # cancer in the left breast; a test of the path, as the models trained on her
 
 
 @pytest.fixture(params=["phantom", "real"])

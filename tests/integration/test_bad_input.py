@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 from pydicom import dcmread
@@ -8,9 +9,10 @@ from pydicom.encaps import encapsulate, generate_frames
 from cemnode.cli.main import main
 from cemnode.errors import UnreadableObject
 from cemnode.node.files import ImageFile
+from cemnode.phantom.mammogram import Exposure, mammogram
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import OutputKind
-from tests.support.images import as_jpeg_2000, changed, report_text, with_pixels
+from tests.support.images import REC, as_jpeg_2000, changed, report_text, with_pixels
 from tests.support.peers import dcmtk
 
 
@@ -68,6 +70,19 @@ DAMAGE = {
     "zero window": (lambda i, f: changed(i, WindowWidth=0), "window is not valid"),
     "conflicting laterality": (lambda i, f: changed(i, Laterality="R"), "conflicting laterality"),
 }
+
+
+def test_a_low_energy_image_tagged_as_recombined_is_not_assessed(analyse, study):
+    result = analyse(changed(study[9], ImageType=study[8].ImageType), study[2]).result
+    assert (result.status, list(result.breasts)) == ("partial", ["R"])
+    assert "looks like a low-energy image" in result.reasons[0]
+
+
+def test_real_low_energy_pictures_are_refused_and_their_recombined_ones_not(analyse, shared):
+    for path in (shared / "cdd-cesm-full-size").rglob("*_L_?M_*.jpg"):
+        picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+        result = analyse(mammogram(picture, REC, Exposure("Test", "L", "MLO"))).result
+        assert result.status == ("failed" if "_DM_" in path.name else "complete"), path.name
 
 
 @pytest.mark.parametrize("name", DAMAGE)

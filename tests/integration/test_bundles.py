@@ -2,17 +2,21 @@ import hashlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from cemnode.analysis.bundle import released_bundle
+from cemnode.analysis.manifest import Fusion
 from cemnode.analysis.models import Models
 from cemnode.errors import BundleError
 from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import Pipeline
 from cemnode.phantom.study import write_study
 from tests.support.images import with_pixels
+
+FORMAT_1 = Path(__file__).parents[1] / "support" / "bundle-format-1"
 
 
 @pytest.fixture
@@ -34,7 +38,7 @@ def analyse_with(bundle, images, folder):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "format_version"),
+        ({"format_version": 3}, "format_version"),
         ({"members": [{"file": "weights-1.onnx", "sha256": "0"}]}, "checksum"),
         ({"members": [{"file": "../weights.onnx", "sha256": "0"}]}, "members"),
         ({"geometry": {"rows": 64, "columns": 64}}, "the weights take"),
@@ -46,6 +50,17 @@ def test_a_bundle_that_does_not_add_up_is_refused(bundle, changes, message):
     edit(bundle, **changes)
     with pytest.raises(BundleError, match=message):
         Models.load(bundle)
+
+
+def test_format_1_bundles_still_open(tmp_path):
+    for name in ("detector", "bpe"):
+        folder = shutil.copytree(released_bundle(name), tmp_path / name)
+        members = json.loads((folder / "manifest.json").read_text())["members"]
+        shutil.copy(FORMAT_1 / f"{name}.json", folder / "manifest.json")
+        edit(folder, members=members)
+    detector = Models.load(tmp_path / "detector", tmp_path / "bpe").detector.manifest
+    assert (detector.format_version, detector.version) == (1, "1.0")
+    assert (detector.fusion, detector.low_energy_limit) == (Fusion(), None)
 
 
 def test_a_bundle_of_the_other_task_is_refused():
@@ -85,7 +100,7 @@ def test_an_ensemble_on_le_and_rec_is_served_from_its_manifest(bundle, study, tm
         (bundle / f"{channel}.onnx").write_bytes(weights)
         members.append({"file": f"{channel}.onnx", "sha256": hashlib.sha256(weights).hexdigest()})
     settings = {"channels": ["LE", "REC"], "classes": ["malignant"], "calibration": {}}
-    edit(bundle, geometry={"rows": 96, "columns": 64}, **settings)
+    edit(bundle, geometry={"rows": 96, "columns": 64}, low_energy_limit=None, **settings)
     low, recombined = study[6], study[8]
 
     def score(chosen, low):
