@@ -18,7 +18,10 @@ def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
     for placement, (scores, maps) in bundle.run(channels):
         activations.append(placement.maps_to_frame(maps, MAP_SHAPE))
         probabilities.append(scores)
-    return Bpe.from_probabilities(np.mean(probabilities, axis=0)), np.mean(activations, axis=0)
+    mean, calibration = np.mean(probabilities, axis=0), bundle.manifest.calibration
+    return Bpe.from_probabilities(calibration.apply(mean) if calibration else mean), np.mean(
+        activations, axis=0
+    )
 
 
 def local_grade(activations: Array) -> Array:

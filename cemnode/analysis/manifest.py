@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import AfterValidator, Field, PositiveFloat, TypeAdapter, model_validator
 
 from cemnode.analysis.geometry import Geometry, Pass
@@ -38,6 +38,27 @@ class Calibration(Strict):
 
     def apply(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
         return logistic(self.slope * logit(scores) + self.intercept)
+
+
+class GradeCalibration(Strict):
+    """Turns a classifier's mean grade, from 0 to 3, into probabilities on the readers' scale."""
+
+    borders: tuple[float, float, float]  # the mean grades at which the level changes
+    spread: float = Field(ge=0.1)  # of the probabilities around the calibrated grade
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if not (np.diff([0, *self.borders, 3]) > 0).all():
+            raise ValueError("borders must rise, between 0 and 3")
+        return self
+
+    def apply(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        grades = np.arange(len(BPE_LEVELS))
+        grade = np.interp(
+            np.dot(grades, probabilities), [0, *self.borders, 3], [0, 0.5, 1.5, 2.5, 3]
+        )
+        odds = np.exp(-0.5 * ((grades - grade) / self.spread) ** 2)
+        return odds / odds.sum()
 
 
 class Fusion(Strict):
@@ -92,6 +113,7 @@ class DetectorManifest(_Manifest):
 
 class BpeManifest(_Manifest):
     task: Literal["bpe"] = "bpe"
+    calibration: GradeCalibration | None = None
 
     @property
     def outputs(self) -> tuple[str, ...]:

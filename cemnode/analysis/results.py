@@ -1,6 +1,6 @@
 """What the node concludes about a study. `result.json` is a `StudyResult`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
@@ -33,7 +33,7 @@ class Bpe(_Result):
         return BPE_LEVELS.index(self.level)
 
     @classmethod
-    def from_probabilities(cls, probabilities: Sequence[float]) -> "Bpe":
+    def from_probabilities(cls, probabilities: Iterable[float]) -> "Bpe":
         rounded = tuple(round(float(p), 7) for p in probabilities)
         grade = max(range(len(BPE_LEVELS)), key=lambda grade: (rounded[grade], grade))
         return cls(level=BPE_LEVELS[grade], probabilities=rounded)

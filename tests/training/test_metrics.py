@@ -1,17 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import auc, cohen_kappa_score, recall_score, roc_curve
 
+from cemnode.analysis.manifest import GradeCalibration
 from cemnode.analysis.results import Bpe
 from cemtrain.bpe import metrics
+from cemtrain.bpe.calibration import calibrated_by_other_folds
 from cemtrain.bpe.metrics import quadratic_kappa, within_one_grade
 from cemtrain.bpe.study_rules import compare_rules
 from cemtrain.dataset import Case
 from cemtrain.detector.calibration import calibrate, operating_point
 from cemtrain.detector.froc import Froc
 from cemtrain.detector.roc import auroc, breast_scores, specificity_at_target
+from cemtrain.errors import DataError
 from cemtrain.lesions import merge_outlines
 from cemtrain.predictions import Detection, Grading, with_interval
 
@@ -113,6 +118,34 @@ def test_centre_of_gravity_and_auc_worked_by_hand():
     )
     # The only moderate image, at 0.3, is above one of the other three.
     assert metrics.one_vs_rest_auc([images], 2) == pytest.approx(1 / 3)
+
+
+def test_calibration_lifts_a_timid_classifier_and_never_uses_the_judged_fold():
+    random = np.random.default_rng(0)
+    truth = random.choice(4, 400, p=[0.5, 0.3, 0.15, 0.05])
+    means = 0.05 + 0.25 * truth + random.uniform(0, 0.2, 400)  # ordered, and all too low
+    images = [
+        Grading(case(n, readings=[int(t)], fold=n % 4), Bpe.from_probabilities([1 - m, m, 0, 0]))
+        for n, (t, m) in enumerate(zip(truth, means, strict=True))
+    ]
+    calibrated = calibrated_by_other_folds(images)
+    assert quadratic_kappa([images]) < 0.5 < 0.95 < quadratic_kappa([calibrated])
+    relabelled = [g if g.case.fold else replace(g, case=case(0, readings=[3])) for g in images]
+    assert [g.bpe for g in calibrated_by_other_folds(relabelled)[::4]] == [
+        g.bpe for g in calibrated[::4]
+    ]
+    with pytest.raises(DataError, match="every grade in two"):
+        calibrated_by_other_folds(images[::4])
+
+
+@given(st.floats(0, 3))
+def test_the_calibrated_level_changes_at_the_borders(mean):
+    borders = (0.4, 1.1, 1.9)
+    assume(min(abs(mean - border) for border in borders) > 1e-4)
+    probabilities = GradeCalibration(borders=borders, spread=0.4).apply(
+        [1 - mean / 3, 0, 0, mean / 3]
+    )
+    assert Bpe.from_probabilities(probabilities).grade == np.searchsorted(borders, mean)
 
 
 def test_kappa_between_readings():

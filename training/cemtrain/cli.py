@@ -3,25 +3,36 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import Any
 
 from cemnode.cli.entry import run_command
 from cemtrain.errors import DataError
 
-SCALES: dict[str, Any] = {
-    "type": float,
-    "nargs": "+",
-    "default": [1],
-    "help": "test-time scales up to 1, each run both ways up (default: 1)",
-}
-FUSION: dict[str, Any] = {
-    "type": float,
-    "nargs": 2,
-    "default": [0, 0],
-    "metavar": ("VIEWS", "BREAST"),
-    "help": "how far, from 0 to 1, scores follow the breast's other views, and go against the "
-    "other breast (default: 0 0)",
-}
+DEFAULT_SERVING = ([1], [0, 0], False)
+
+
+def _add_serving_options(command: argparse.ArgumentParser) -> None:
+    scales, fusion, _ = DEFAULT_SERVING
+    command.add_argument(
+        "--scales",
+        type=float,
+        nargs="+",
+        default=scales,
+        help="test-time scales up to 1, each run both ways up (default: 1)",
+    )
+    command.add_argument(
+        "--fusion",
+        type=float,
+        nargs=2,
+        default=fusion,
+        metavar=("VIEWS", "BREAST"),
+        help="detector: how far, from 0 to 1, scores follow the breast's other views, and go "
+        "against the other breast (default: 0 0)",
+    )
+    command.add_argument(
+        "--calibrate-grades",
+        action="store_true",
+        help="BPE: make each grade as frequent as in the readings",
+    )
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -64,8 +75,7 @@ def main(argv: list[str] | None = None) -> int:
         metavar="RUN",
         help="runs of the same recipes, each scored on its held-out fold (default: RUN)",
     )
-    command.add_argument("--scales", **SCALES)
-    command.add_argument("--fusion", **FUSION)
+    _add_serving_options(command)
     command.set_defaults(command=_export)
 
     command = commands.add_parser("evaluate", help="write figures, curves and the worst misses")
@@ -78,8 +88,7 @@ def main(argv: list[str] | None = None) -> int:
     )
     for bundle in ("--detector", "--bpe"):
         command.add_argument(bundle, type=Path, help="with --fold (default: the released bundle)")
-    command.add_argument("--scales", **SCALES)
-    command.add_argument("--fusion", **FUSION)
+    _add_serving_options(command)
     command.add_argument(
         "--stress", action="store_true", help="with --runs: also score disturbed images (slow)"
     )
@@ -146,7 +155,8 @@ def _export(arguments: argparse.Namespace) -> int:
     draft = ensemble.draft_manifest(
         arguments.scales, arguments.fusion, arguments.name, arguments.version
     )
-    print(headline_markdown(export(ensemble, folds, draft, arguments.out).measured["out_of_fold"]))
+    manifest = export(ensemble, folds, draft, arguments.out, arguments.calibrate_grades)
+    print(headline_markdown(manifest.measured["out_of_fold"]))
     return 0
 
 
@@ -158,11 +168,9 @@ def _evaluate(arguments: argparse.Namespace) -> int:
 
     dataset = Dataset.load(arguments.data)
     bundles = {key: path for key in ("detector", "bpe") if (path := getattr(arguments, key))}
-    options = arguments.scales, arguments.fusion, arguments.stress
-    if bundles if arguments.runs else options != (SCALES["default"], FUSION["default"], False):
-        raise DataError(
-            "--detector and --bpe go with --fold; --scales, --fusion and --stress go with --runs"
-        )
+    options = arguments.scales, arguments.fusion, arguments.calibrate_grades, arguments.stress
+    if bundles if arguments.runs else options != (*DEFAULT_SERVING, False):
+        raise DataError("--detector and --bpe go with --fold; the other options go with --runs")
     if arguments.runs:
         evaluated = evaluation.of_runs(dataset, list(map(Run.open, arguments.runs)), *options)
     else:

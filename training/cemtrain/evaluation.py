@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cemnode.analysis.manifest import DetectorManifest
-from cemtrain import out_of_fold, through_dicom
+from cemtrain import through_dicom
 from cemtrain.bpe.stress import under_stress
+from cemtrain.bpe.validation import validate
 from cemtrain.dataset import Dataset
 from cemtrain.detector.validation import Validation
 from cemtrain.ensemble import Ensemble
@@ -27,16 +28,17 @@ def of_runs(
     runs: Sequence[Run],
     scales: Sequence[float] = (1,),
     fusion: Sequence[float] = (0, 0),
+    calibrate_grades: bool = False,
     stress: bool = False,
 ) -> Evaluation:
-    method = "Each fold was scored by runs that never saw it; scores are not calibrated."
+    method = "Each fold was scored by runs that never saw it; suspicion scores are not calibrated."
     folds = Ensemble.by_fold(runs, dataset)
     draft = folds[0].draft_manifest(scales, fusion)
     if isinstance(draft, DetectorManifest):
         validation = Validation.of(draft, folds)
         table = validation.under_stress() if stress else {}
         return Evaluation(method, validation.detections, [], table)
-    gradings = out_of_fold.for_each_case(draft, folds, out_of_fold.grade)
+    draft, gradings = validate(draft, folds, calibrate_grades)
     return Evaluation(method, [], gradings, under_stress(draft, folds) if stress else {})
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Member
-from cemtrain import out_of_fold
 from cemtrain.bpe import summary as bpe_summary
+from cemtrain.bpe.validation import validate
 from cemtrain.detector.validation import Validation
 from cemtrain.ensemble import Ensemble
 from cemtrain.errors import DataError
@@ -16,7 +16,11 @@ from cemtrain.recipe import as_toml
 
 
 def export(
-    ensemble: Ensemble, folds: Sequence[Ensemble], draft: DetectorManifest | BpeManifest, out: Path
+    ensemble: Ensemble,
+    folds: Sequence[Ensemble],
+    draft: DetectorManifest | BpeManifest,
+    out: Path,
+    calibrate_grades: bool = False,
 ) -> DetectorManifest | BpeManifest:
     """`ensemble` gives the weights; `folds` give the figures, the calibration and the threshold."""
     if not ensemble.is_like(folds[0]):
@@ -25,7 +29,8 @@ def export(
         validation = Validation.of(draft, folds)
         draft, results = validation.calibrated(), validation.results()
     else:
-        results = bpe_summary.headline(out_of_fold.for_each_case(draft, folds, out_of_fold.grade))
+        draft, gradings = validate(draft, folds, calibrate_grades)
+        results = bpe_summary.headline(gradings)
     update: dict[str, Any] = {}
     update["measured"] = {
         "weights_held_out_fold": ensemble.held_out_fold,

@@ -26,7 +26,7 @@ LIMITS = {
     ),
     "bpe": (
         "Agreement with model-labelled grades is not agreement with radiologists.",
-        "The grades are skewed low, very few are marked, and lesions probably raise them.",
+        "The training grades are skewed low, very few are marked, and lesions probably raise them.",
     ),
 }
 
@@ -55,6 +55,8 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
     ]
     if isinstance(manifest, DetectorManifest):
         sections += _detector_notes(manifest)
+    elif manifest.calibration:
+        sections.append("Each fold was judged by borders between grades from the other folds.")
     stretched = ", as a crop stretched to a fixed shape" * (manifest.geometry.kind == "breast_crop")
     sees = f"It sees {' and '.join(manifest.channels)} only{stretched}."
     limits = *SHARED_LIMITS, sees, *LIMITS[manifest.task]
@@ -100,6 +102,8 @@ def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> s
     options = f"--name {manifest.name} --version {manifest.version} --scales {' '.join(scales)}"
     if isinstance(manifest, DetectorManifest):
         options += f" --fusion {manifest.fusion.other_views:g} {manifest.fusion.other_breast:g}"
+    elif manifest.calibration:
+        options += " --calibrate-grades"
     folds = f"runs/recipe-*-[{''.join(map(str, scored))}]"
     export = f"cemtrain export runs/recipe-*-{name} --validate-with {folds} --data data"
     return "\n".join([*lines, f"{export} \\\n  --out bundle {options}"])
