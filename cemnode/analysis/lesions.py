@@ -14,8 +14,8 @@ from cemnode.errors import UnusableImage
 MAX_FINDINGS = 10
 MIN_SCORE = 0.005  # before calibration; the strongest box is kept whatever its score
 SAME_LESION_OVERLAP = 0.4  # of the smaller box, so that parts of a large lesion join it
-HEAT_SHAPE = (144, 96)
-HEAT_BOXES = 100  # per pass and colour
+HEAT_SHAPE = (72, 48)
+HEAT_BOXES = 2000  # per pass and colour; one large lesion alone gives hundreds
 
 
 @dataclass(frozen=True)

@@ -33,3 +33,8 @@ def test_heat_is_on_a_fixed_scale():
     peak = np.unravel_index(strong.argmax(), HEAT_SHAPE)
     assert np.divide(peak, HEAT_SHAPE) == pytest.approx([0.25, 0.25], abs=0.02)
     assert not heat(np.array([A]), np.array([0.001])).any()
+
+
+def test_the_many_boxes_of_a_large_lesion_leave_a_small_one_its_heat():
+    glow = heat(np.array([A] * 500 + [B]), np.array([0.9] * 500 + [0.5]))
+    assert glow[HEAT_SHAPE[0] * 3 // 4, HEAT_SHAPE[1] * 3 // 4] == pytest.approx(0.5, abs=0.01)

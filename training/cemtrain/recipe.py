@@ -79,6 +79,12 @@ class DetectorRecipe(BaseRecipe):
     box_loss: Literal["ciou", "diou"] = "ciou"
     drop_path: NonNegativeFloat = 0.1
 
+    @model_validator(mode="after")
+    def _uses_all_settings(self) -> Self:
+        if self.augmentation.amplify:
+            raise ValueError("amplify is for BPE recipes only")
+        return self
+
 
 class BpeLoss(Strict):
     """The weight of each term. The first three are those of Ripaud et al."""
