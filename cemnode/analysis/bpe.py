@@ -35,5 +35,10 @@ def local_grade(activations: Array) -> Array:
 
 
 def combine(grades: Sequence[Bpe]) -> Bpe:
-    """The grade of a breast from its views, and of a study from its breasts."""
-    return Bpe.from_probabilities(np.mean([grade.probabilities for grade in grades], axis=0))
+    """The grade of a breast from its views, and of a study from its breasts.
+
+    A geometric mean puts minimal and moderate together as mild; a plain one would pick either.
+    """
+    logs = np.log(np.clip([grade.probabilities for grade in grades], 1e-7, None))
+    odds = np.exp(logs.mean(axis=0))
+    return grades[0] if len(grades) == 1 else Bpe.from_probabilities(odds / odds.sum())

@@ -9,6 +9,7 @@ from cemnode.analysis.results import BPE_LEVELS
 from cemnode.cli.main import main
 from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import simulate_study, write_study
+from cemnode.reports.wording import bpe_summary
 from cemnode.study.position import Position
 from tests.support.images import REC, SMALL, changed, with_modifier
 
@@ -52,6 +53,28 @@ def test_stronger_background_enhancement_grades_higher(analyse):
         return np.dot(analyse(*simulate_study(phantom)).result.bpe.probabilities, range(4))
 
     assert (np.diff([mean_grade(level) for level in BPE_LEVELS]) > 0).all()
+
+
+def test_sides_of_different_bpe_are_flagged_and_high_bpe_is_warned_of(analyse, study):
+    marked = simulate_study(
+        replace(SMALL, bpe="marked", roles=(REC,), positions=SMALL.positions[:1])
+    )
+    even, uneven = analyse(study[2], study[8]).result, analyse(*marked, study[8]).result
+    assert (even.bpe_sides_differ, uneven.bpe_sides_differ) == (False, True)
+    assert bpe_summary(even) == "BPE minimal (right minimal, left minimal)."
+    assert "The sides differ. Detection is less reliable" in bpe_summary(uneven)
+
+
+def test_views_are_weighed_against_each_other_and_one_view_stands_alone(analyse, study):
+    alone = analyse(study[2]).result.views[0].findings[0]
+    beside_a_cancer = analyse(study[2], study[8]).result.views[0].findings[0]
+    assert alone.score == alone.view_score == beside_a_cancer.view_score
+    assert beside_a_cancer.score < alone.score
+
+
+def test_cancers_in_both_breasts_are_both_marked(analyse):
+    phantom = replace(SMALL, lesions=(Lesion("L"), Lesion("R")), roles=(REC,))
+    assert all(view.marks for view in analyse(*simulate_study(phantom)).result.views)
 
 
 def test_a_view_that_is_not_assessed_feeds_no_score(analyse, study):

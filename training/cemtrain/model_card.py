@@ -29,6 +29,10 @@ LIMITS = {
         "The training grades are skewed low, very few are marked, and lesions probably raise them.",
     ),
 }
+BLIND_TO_LESIONS = (
+    "It learned to ignore lesions. Bright enhancement that is confined to the central gland can "
+    "pass for one, and is then graded up to two levels too low."
+)
 
 
 def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> str:
@@ -59,7 +63,9 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
         sections.append("Each fold was judged by borders between grades from the other folds.")
     stretched = ", as a crop stretched to a fixed shape" * (manifest.geometry.kind == "breast_crop")
     sees = f"It sees {' and '.join(manifest.channels)} only{stretched}."
-    limits = *SHARED_LIMITS, sees, *LIMITS[manifest.task]
+    limits = [*SHARED_LIMITS, sees, *LIMITS[manifest.task]]
+    if manifest.task == "bpe" and any(recipe.augmentation.paste for recipe in ensemble.recipes):
+        limits.append(BLIND_TO_LESIONS)
     sections += ["## Limits", "\n".join(f"- {limit}" for limit in limits)]
     sections += ["## Commands", f"```sh\n{_commands(manifest, ensemble)}\n```"]
     return "\n\n".join(sections) + "\n"

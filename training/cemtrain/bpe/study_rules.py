@@ -18,13 +18,14 @@ def _views(breasts: Breasts) -> list[int]:
     return [view.grade for views in breasts for view in views]
 
 
-def _mean(breasts: Breasts) -> Bpe:
-    return combine([combine(views) for views in breasts])
+def _mean(breasts: Breasts) -> np.ndarray:
+    return np.mean([np.mean([v.probabilities for v in views], axis=0) for views in breasts], axis=0)
 
 
 RULES: dict[str, Callable[[Breasts], int | None]] = {
-    "Mean probabilities (the node's rule)": lambda breasts: _mean(breasts).grade,
-    "Mean grade, rounded": lambda breasts: round(float(GRADES @ _mean(breasts).probabilities)),
+    "Geometric mean (the node's rule)": lambda breasts: combine(list(map(combine, breasts))).grade,
+    "Mean probabilities": lambda breasts: int(_mean(breasts).argmax()),
+    "Mean grade, rounded": lambda breasts: round(float(GRADES @ _mean(breasts))),
     "Most common view grade": lambda breasts: consensus(_views(breasts)),
     "Highest view": lambda breasts: max(_views(breasts)),
     "Lowest view": lambda breasts: min(_views(breasts)),
