@@ -24,14 +24,16 @@ def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
     )
 
 
-def local_grade(activations: Array) -> Array:
+def local_grade(activations: Array, whole: Bpe) -> Array:
     """From 0 (speaks for minimal) to 1 (for marked), weighing the four maps against each other.
 
     The winner's map alone would glow over a breast without enhancement, as evidence for "minimal".
+    Where no map speaks they would still tie, so below moderate all fades with the view's grade.
     """
     odds = np.exp(activations - activations.max(axis=-1, keepdims=True))
     local = (odds / odds.sum(axis=-1, keepdims=True)) @ np.linspace(0, 1, len(BPE_LEVELS))
-    return local.astype(np.float32)
+    fading = min(1, np.dot(whole.probabilities, range(len(BPE_LEVELS))) / 2)
+    return (local * fading).astype(np.float32)
 
 
 def combine(grades: Sequence[Bpe]) -> Bpe:

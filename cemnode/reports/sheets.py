@@ -64,7 +64,13 @@ def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
     ]
     bpe = [
         paragraphs([(f"{result.label}: BPE {result.bpe.level}", 19, WHITE)], width),
-        panel(view, VIEW_PANEL, scale, [(local_grade(view.bpe_maps), GREEN)], with_marks=False),
+        panel(
+            view,
+            VIEW_PANEL,
+            scale,
+            [(local_grade(view.bpe_maps, view.bpe), GREEN)],
+            with_marks=False,
+        ),
         legend([("BPE activation, minimal to marked", GREEN)], width),
     ]
     body = stack([stack(lesions), stack(bpe)], across=True)
