@@ -19,6 +19,8 @@ def run(arguments: argparse.Namespace) -> int:
         signal.signal(number, lambda *_: stop.set())
     log.info(NOTICE)
     with run_node(config):
-        stop.wait()
+        # A signal that lands on another thread is handled only when this one wakes.
+        while not stop.wait(0.5):
+            pass
         log.info("stopping")
     return 0

@@ -1,8 +1,11 @@
 """`cemnode serve` as its own process, with real peers."""
 
+import os
 import re
+import signal
 import socket
 from io import BytesIO
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -96,3 +99,13 @@ def test_acknowledged_images_and_queued_results_survive_a_kill(study, tmp_path):
     with storescp(tmp_path / "pacs", pacs_port) as received, serve(config, port):
         logged(tmp_path, "sent 6 objects")
         check_results(received(), tmp_path)
+
+
+def test_a_signal_that_lands_on_a_worker_thread_stops_the_node(tmp_path):
+    port = free_port()
+    with serve(write_config(tmp_path, port, free_port()), port) as node:
+        logged(tmp_path, "is listening")
+        # The oldest after the main thread; a newer one may be a connection that is ending.
+        worker = sorted(int(task.name) for task in Path(f"/proc/{node.pid}/task").iterdir())[1]
+        os.kill(worker, signal.SIGTERM)  # Linux prefers the thread that is named
+        assert node.wait(20) == 0

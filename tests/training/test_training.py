@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -110,7 +111,9 @@ def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
     (bundle / "data").symlink_to(data)
     call = "import sys; from cemtrain.cli import main; sys.exit(main())"
     script = "\n".join([f'cemtrain() {{ "{sys.executable}" -c "{call}" "$@"; }}', *commands])
-    subprocess.run(["sh", "-ec", script], cwd=bundle, check=True)
+    # Rounding depends on the thread count, which importing Ultralytics changes for children.
+    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    subprocess.run(["sh", "-ec", script], cwd=bundle, check=True, env=os.environ | threads)
     student, again, plain = (
         Run.open(run).checkpoint()["network"]["linear.weight"]
         for run in (tmp_path / "student", bundle / "runs" / "recipe-1-0", tmp_path / "plain")

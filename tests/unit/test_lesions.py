@@ -31,7 +31,7 @@ def test_heat_is_on_a_fixed_scale():
     strong, weak = (heat(np.array([A, A]), np.array([score, score])) for score in (0.9, 0.1))
     assert (strong.max(), weak.max()) == pytest.approx((0.9, 0.1), abs=0.01)
     peak = np.unravel_index(strong.argmax(), HEAT_SHAPE)
-    assert np.divide(peak, HEAT_SHAPE) == pytest.approx([0.25, 0.25], abs=0.02)
+    assert np.add(peak, 0.5) / HEAT_SHAPE == pytest.approx([0.25, 0.25], abs=0.02)
     assert not heat(np.array([A]), np.array([0.001])).any()
 
 
