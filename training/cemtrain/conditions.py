@@ -21,7 +21,14 @@ class Condition:
     detector: Shape = (2850, 2394)  # grows where the breast would not fit
     spacing_mm: float = ORIGINAL_SPACING_MM
 
-    def image(self, case: Case, picture: Picture, role: Role) -> DicomDataset:
+    def images(
+        self, case: Case, recombined: Picture, low_energy: Picture | None
+    ) -> list[DicomDataset]:
+        """REC first."""
+        pictures = {Role.RECOMBINED: recombined, Role.LOW_ENERGY: low_energy}
+        return [self._image(case, p, role) for role, p in pictures.items() if p is not None]
+
+    def _image(self, case: Case, picture: Picture, role: Role) -> DicomDataset:
         (rows, columns), whole, (top, left) = self._layout(case, picture.shape)
         canvas = np.zeros(whole, np.uint8)
         canvas[top : top + rows, left : left + columns] = cv2.resize(picture, (columns, rows))

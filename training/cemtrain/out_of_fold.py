@@ -80,9 +80,7 @@ def grade_pictures(
 def _from_dicom(
     case: Case, recombined: Picture, low_energy: Picture | None, condition: Condition
 ) -> Channels:
-    images = [condition.image(case, recombined, Role.RECOMBINED)]
-    if low_energy is not None:
-        images.append(condition.image(case, low_energy, Role.LOW_ENERGY))
+    images = condition.images(case, recombined, low_energy)
     with tempfile.TemporaryDirectory() as scratch:
         raster, *low = map(read_raster, write_study(images, Path(scratch)))
     return cut_channels(raster, next(iter(low), None), spacing_mm=(condition.spacing_mm,) * 2)

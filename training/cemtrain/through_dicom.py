@@ -57,9 +57,7 @@ def _analyse(
         folder, placed = Path(scratch), []
         for number, case in enumerate(cases):
             picture, low_energy = read_pictures(dataset, case, paired)
-            images = [USUAL.image(case, picture, Role.RECOMBINED)]
-            if low_energy is not None:
-                images.append(USUAL.image(case, low_energy, Role.LOW_ENERGY))
+            images = USUAL.images(case, picture, low_energy)
             write_study(images, folder / "dicom" / str(number))
             placed.append((case, picture.shape, images[0].SOPInstanceUID))
         views = _run_node(folder, bundles)

@@ -59,8 +59,9 @@ class Validation:
         return self.manifest.model_copy(update=update)
 
     def results(self) -> dict[str, Any]:
-        results, alone = headline(self.detections), headline(self.alone)
+        results = headline(self.detections)
         if self.manifest.fusion.other_views or self.manifest.fusion.other_breast:
+            alone = headline(self.alone)
             results |= {f"{key}_unfused": alone[key] for key in ("breast_auroc", "aufroc_0.3")}
         refused = out_of_fold.for_each_case(self.manifest, self.folds, _refuses_low_energy)
         tried = [each for each in refused if each is not None]
