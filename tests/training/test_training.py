@@ -90,7 +90,7 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert table["Usual"]["Breast AUROC"] == table["Pixel spacing 0.07 mm"]["Breast AUROC"] == 1
     assert cemtrain(*stress, tmp_path / "bpe-run") == 0
     table = json.loads((tmp_path / "results.json").read_text())["stress"]
-    assert table["Adding BPE of 24 grey levels"]["Mean rise in grades"] > 0.2
+    assert table["Adding diffuse BPE of 24 grey levels"]["Mean rise in grades"] > 0.2
     assert table["Pasting a mass"]["Images"] == 2
 
 

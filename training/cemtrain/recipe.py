@@ -38,6 +38,7 @@ class Augmentation(Strict):
     mirror: bool = False  # also flip left to right; images always flip top to bottom
     paste: Share = 0  # images that are given another's lesion; for a detector, normal ones only
     enhancement: Share = 0  # images of minimal BPE that are given simulated BPE
+    gland: Share = 0  # BPE only: of that BPE, the part that fills a gland with fat around it
     amplify: Share = 0  # BPE only: images whose own pattern and grade are scaled
     artefacts: Share = 0  # images with added noise; as many get motion ripple, and as many a rim
 
@@ -81,8 +82,8 @@ class DetectorRecipe(BaseRecipe):
 
     @model_validator(mode="after")
     def _uses_all_settings(self) -> Self:
-        if self.augmentation.amplify:
-            raise ValueError("amplify is for BPE recipes only")
+        if self.augmentation.amplify or self.augmentation.gland:
+            raise ValueError("amplify and gland are for BPE recipes only")
         return self
 
 

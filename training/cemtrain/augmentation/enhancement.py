@@ -6,11 +6,14 @@ from torch import Tensor
 from cemtrain.augmentation.fields import (
     USUAL_HEIGHT_MM,
     add_to_recombined,
+    centred_coordinates,
     chance,
     depth,
+    either_way,
     smooth,
     texture,
     uniform,
+    weighted_mean,
 )
 from cemtrain.batch import Batch
 
@@ -25,11 +28,7 @@ FAINTEST_GRADE = 0.12  # minimal is not none
 
 def uptake(grey: Tensor, extent: Tensor) -> Tensor:
     """Granular enhancement of unit spread, over about `extent` of the gland."""
-    rows = grey.shape[2]
-    grain = GRAIN_MM * rows / USUAL_HEIGHT_MM
-    scales = [uniform(grey, 0.2, top) * texture(grey, size * grain) for size, top in SCALES]
-    lobules = torch.stack(scales).sum(dim=0)
-    lobules /= lobules.std((2, 3), keepdim=True)
+    rows, lobules = grey.shape[2], _lobules(grey)
     # From separate foci to a confluent blush.
     foci = torch.nn.functional.softplus(lobules - uniform(grey, -2, 0.3), beta=2)
     foci = foci / foci.std((2, 3), keepdim=True) + 3 * uniform(grey) ** 2
@@ -39,14 +38,44 @@ def uptake(grey: Tensor, extent: Tensor) -> Tensor:
     return foci * under_fat * region
 
 
-def enhance(batch: Batch, share: float) -> Batch:
+def gland_uptake(grey: Tensor) -> Tensor:
+    """A whole gland that enhances, with grain of about unit spread. Fat lies before and behind it.
+
+    Without these, whatever is bright and has an edge is a pasted lesion.
+    """
+    rows, (x, y) = grey.shape[2], centred_coordinates(grey)
+    body = depth(grey, rows / 12) ** 2  # leaves out the armpit and the nipple
+    x, y = x - weighted_mean(x, body), y - weighted_mean(y, body)
+    x, y = (place / weighted_mean(place**2, body).sqrt().clamp(min=1) for place in (x, y))
+    radius = torch.hypot(
+        (x - uniform(grey, 0, 0.7)) / uniform(grey, 1.25, 2.1),
+        (y + either_way(grey, 0.25)) / uniform(grey, 1.45, 2.2),
+    )
+    radius += uniform(grey, 0.02, 0.1) * texture(grey, rows / 35)
+    region = ((1 - radius) / uniform(grey, 0.03, 0.15)).sigmoid()
+    under_fat = (depth(grey, rows / 25) * uniform(grey, 1, 1.5)).clamp(max=1) ** 2
+    stipple = _lobules(grey) + uniform(grey, 0, 1) * texture(grey, max(0.5, rows / 500))
+    stipple *= uniform(grey, 0.6, 1.1) / stipple.std((2, 3), keepdim=True)
+    return (stipple + uniform(grey, 1.5, 5)).clamp(min=0) * region * under_fat
+
+
+def _lobules(grey: Tensor) -> Tensor:
+    grain = GRAIN_MM * grey.shape[2] / USUAL_HEIGHT_MM
+    scales = [uniform(grey, 0.2, top) * texture(grey, size * grain) for size, top in SCALES]
+    lobules = torch.stack(scales).sum(dim=0)
+    return lobules / lobules.std((2, 3), keepdim=True)
+
+
+def enhance(batch: Batch, share: float, in_gland: float = 0) -> Batch:
     """Raise `share` of the minimal images to a random grade, by strength and extent together."""
     grey, minimal = batch.grey, batch.votes[:, :1, None, None] == 1
     grade = uniform(grey, 0.3, 3.9) * (minimal & chance(grey, share))
     extent = (grade / 4 + uniform(grey, 0, 0.45)).clamp(max=1)
-    strength = GREY_PER_GRADE * grade * (USUAL_EXTENT / extent.clamp(min=0.01)).sqrt()
-    strength *= 1 + 2 * (grade - 3).clamp(min=0)  # marked has no upper end
-    return _regraded(batch, strength * uptake(grey, extent), grade, grade > 0)
+    pattern = uptake(grey, extent) * (USUAL_EXTENT / extent.clamp(min=0.01)).sqrt()
+    if in_gland:
+        pattern = torch.where(chance(grey, in_gland), gland_uptake(grey), pattern)
+    strength = GREY_PER_GRADE * grade * (1 + 2 * (grade - 3).clamp(min=0))  # marked has no end
+    return _regraded(batch, strength * pattern, grade, grade > 0)
 
 
 def amplify(batch: Batch, share: float) -> Batch:

@@ -27,6 +27,11 @@ def centred_coordinates(like: Tensor) -> tuple[Tensor, Tensor]:
     return x[None, :], y[:, None]
 
 
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    total = weights.sum((2, 3), keepdim=True).clamp(min=1e-6)
+    return (values * weights).sum((2, 3), keepdim=True) / total
+
+
 def resample(pictures: Tensor, x: Tensor, y: Tensor, mode: str) -> Tensor:
     """Read `pictures` at centred coordinates; beyond the edge is black."""
     rows, columns = pictures.shape[2:]

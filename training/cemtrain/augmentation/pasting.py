@@ -15,6 +15,7 @@ from cemtrain.augmentation.fields import (
     resample,
     smooth,
     uniform,
+    weighted_mean,
 )
 from cemtrain.batch import Batch
 
@@ -32,7 +33,7 @@ def paste(batch: Batch, donors: Batch, chosen: Tensor, zoom: float) -> Batch:
     weight = (halo * uniform(halo, 1.2, 4)).clamp(max=1) * tissue * inside * chosen
 
     around = (halo > 0.02) * (1 - moved.outlined) * (tissue == 1)
-    surroundings = _mean(moved.grey, around)
+    surroundings = weighted_mean(moved.grey, around)
     lesion = moved.grey - torch.where(chance(halo, 0.5), surroundings, batch.grey)
     return batch._replace(
         grey=(batch.grey + weight * lesion).clamp(0, 255),
@@ -48,17 +49,12 @@ def _move_into(grey: Tensor, donors: Batch, zoom: float) -> Batch:
     draws = room**4 / torch.empty_like(room).exponential_()
     site = (draws == draws.amax((2, 3), keepdim=True)).float()
     site = F.interpolate(site, grey.shape[2:])
-    across, down = x - _mean(x, site), y - _mean(y, site)
+    across, down = x - weighted_mean(x, site), y - weighted_mean(y, site)
     down = torch.where(chance(grey, 0.5), -down, down)
     angle, scale = either_way(grey, math.pi), either_way(grey, zoom).exp()
-    x = (angle.cos() * across - angle.sin() * down) * scale + _mean(x, donors.outlined)
-    y = (angle.sin() * across + angle.cos() * down) * scale + _mean(y, donors.outlined)
+    x = (angle.cos() * across - angle.sin() * down) * scale + weighted_mean(x, donors.outlined)
+    y = (angle.sin() * across + angle.cos() * down) * scale + weighted_mean(y, donors.outlined)
     return donors._replace(
         grey=resample(donors.grey, x, y, "bicubic"),
         lesions=resample(donors.lesions, x, y, "nearest").byte(),
     )
-
-
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
-    total = weights.sum((2, 3), keepdim=True).clamp(min=1e-6)
-    return (values * weights).sum((2, 3), keepdim=True) / total

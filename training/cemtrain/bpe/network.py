@@ -72,7 +72,7 @@ class BpeClassifier(Network):
         if settings.amplify:
             batch = amplify(batch, settings.amplify)
         if settings.enhancement:
-            batch = enhance(batch, settings.enhancement)
+            batch = enhance(batch, settings.enhancement, settings.gland)
         batch = reposition(batch, settings)
         clean = disturbed = batch._replace(grey=rewindow(batch.grey, settings))
         if settings.paste:

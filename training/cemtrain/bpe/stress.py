@@ -11,7 +11,7 @@ from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.manifest import BpeManifest
 from cemnode.analysis.results import Bpe
 from cemtrain.augmentation import artefacts
-from cemtrain.augmentation.enhancement import GREY_PER_GRADE, USUAL_EXTENT, uptake
+from cemtrain.augmentation.enhancement import GREY_PER_GRADE, USUAL_EXTENT, gland_uptake, uptake
 from cemtrain.augmentation.fields import add_to_recombined, chance
 from cemtrain.augmentation.pasting import paste
 from cemtrain.batch import Batch
@@ -55,9 +55,14 @@ def _changed(batch: Batch, held_out: Sequence[Sample]) -> Iterator[tuple[str, Te
         strength = ARTEFACT_SHARE * strongest
         changed = add_to_recombined(grey, strength * kind(grey))
         yield f"Adding {kind.__name__} of {strength:g} grey levels", changed
-    pattern = uptake(grey, torch.tensor(USUAL_EXTENT))
-    for strength in np.multiply(STRENGTHS, GREY_PER_GRADE):
-        yield f"Adding BPE of {strength:g} grey levels", add_to_recombined(grey, strength * pattern)
+    patterns = {
+        "diffuse BPE": uptake(grey, torch.tensor(USUAL_EXTENT)),
+        "BPE in a bounded gland": gland_uptake(grey),
+    }
+    for name, pattern in patterns.items():
+        for strength in np.multiply(STRENGTHS, GREY_PER_GRADE):
+            changed = add_to_recombined(grey, strength * pattern)
+            yield f"Adding {name} of {strength:g} grey levels", changed
 
 
 def _single(sample: Sample) -> Batch:
