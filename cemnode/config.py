@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from cemnode.reports.kinds import DEFAULT_OUTPUTS, OutputKind
+from cemnode.reports.kinds import DEFAULT_HEATMAP_MEGABYTES, DEFAULT_OUTPUTS, OutputKind
 from cemnode.settings_file import Strict, read_settings
 from cemnode.study.roles import SiteRule
 
@@ -63,12 +63,17 @@ class ModelSettings(Strict):
     bpe: Location | None = None
 
 
+class ResultSettings(Strict):
+    heatmap_megabytes: float = Field(default=DEFAULT_HEATMAP_MEGABYTES, ge=4, le=500)
+
+
 class Config(Strict):
     node: NodeSettings = Field(default={}, validate_default=True)
     sources: tuple[Source, ...] = ()
     destinations: tuple[Destination, ...] = ()
     rules: tuple[SiteRule, ...] = ()
     models: ModelSettings = ModelSettings()
+    results: ResultSettings = ResultSettings()
 
     @model_validator(mode="after")
     def _distinct_destinations(self) -> Self:

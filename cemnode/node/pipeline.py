@@ -51,6 +51,7 @@ class StudyAnalysis:
 class Pipeline:
     models: Models
     pool: Executor
+    heatmap_megabytes: float
     _begun: dict[Path, Future[Outcome]] = field(default_factory=dict)
 
     def group(self, files: Sequence[ImageFile]) -> Grouping:
@@ -96,7 +97,15 @@ class Pipeline:
         # Of several copies, a whole one comes last and wins.
         files = {f.header.uid: f for f in sorted(analysis.files, key=lambda f: f.header.shape)}
         sources = {uid: repair(read_attributes(files[uid].path), files[uid].header) for uid in uids}
-        report = Report(result, analysis.views, self.models, sources, version, predecessors)
+        report = Report(
+            result,
+            analysis.views,
+            self.models,
+            sources,
+            version,
+            predecessors,
+            self.heatmap_megabytes,
+        )
         return build_outputs(report, kinds)
 
     def _outcome(self, view: View, files: Sequence[ImageFile]) -> Future[Outcome]:
@@ -118,7 +127,7 @@ class Pipeline:
 def open_pipeline(config: Config) -> Iterator[Pipeline]:
     models = Models.load(config.models.detector, config.models.bpe)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS), "view") as pool:
-        yield Pipeline(models, pool)
+        yield Pipeline(models, pool, config.results.heatmap_megabytes)
 
 
 def crashed(study_uid: str, error: Exception) -> StudyResult:

@@ -112,8 +112,11 @@ def _fingerprint(result: StudyResult) -> str:
 
 
 def _issued(earlier: Sequence[Version]) -> list[Issued]:
+    """Of each kind the latest objects: a version without marks has no presentation state."""
+    latest = {row.kind: version for version in earlier for row in version.outputs}
     return [
-        Issued(OutputKind(row.kind), row.sop_class_uid, row.sop_instance_uid, row.series_uid)
-        for version in earlier[-1:]
+        Issued(OutputKind(kind), row.sop_class_uid, row.sop_instance_uid, row.series_uid)
+        for kind, version in latest.items()
         for row in version.outputs
+        if row.kind == kind
     ]

@@ -45,11 +45,7 @@ def build(report: Report) -> list[Dataset]:
     entries = [_node(entry) for entry in library.ContentSequence]
     for entry in entries:
         del entry.ConceptNameCodeSequence
-    language = sr.CodeContentItem(
-        dcm("121049", "Language of Content Item and Descendants"),
-        Code("en-US", "RFC5646", "English (United States)"),
-        "HAS CONCEPT MOD",
-    )
+    language = sr.CodeContentItem(codes.LANGUAGE, codes.ENGLISH, "HAS CONCEPT MOD")
     children = [language, _container(IMAGE_LIBRARY, CONTAINS, entries), _summary(report)]
     children += [_detections(report), _analyses(report)]
     title = sr.ContainerContentItem(dcm("111036", "Mammography CAD Report"), False, "4000")
@@ -58,9 +54,7 @@ def build(report: Report) -> list[Dataset]:
     document.CompletionFlag, document.VerificationFlag = "COMPLETE", "UNVERIFIED"
     document.PerformedProcedureCodeSequence = []
     document.ReferencedPerformedProcedureStepSequence = []
-    if earlier := identity.predecessors(report, OutputKind.CAD_SR):
-        document.PredecessorDocumentsSequence = earlier
-    return [identity.sign(document, report)]
+    return [identity.sign(document, report, OutputKind.CAD_SR)]
 
 
 def _summary(report: Report) -> Dataset:

@@ -12,25 +12,43 @@ from cemnode.analysis.models import ViewAnalysis
 from cemnode.reports import codes, identity, wording
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
-from cemnode.reports.sheets import summary_sheet, view_sheet
+from cemnode.reports.sheets import summary_sheet, view_sheet, with_note
 
-MAX_PIXEL_BYTES = 14_800_000  # keeps a study's captures, with their headers, within 15 MB
+HEADER_BYTES = 20_000  # set aside for each capture
+SMALLEST_READABLE_SCALE = 0.7
 MAX_COMMENT_LENGTH = 10_240
 
 
 def build(report: Report) -> list[Dataset]:
-    if not report.views:
-        return []
-    sheets = [summary_sheet(report), *(view_sheet(report, view) for view in report.views)]
-    shrink = (MAX_PIXEL_BYTES / sum(3 * sheet.width * sheet.height for sheet in sheets)) ** 0.5
-    if shrink < 1:
-        sheets = [s.resize((int(s.width * shrink), int(s.height * shrink))) for s in sheets]
+    """Sheets shrink to fit the size limit. If that would blur their text, the quietest go."""
+    budget, summary = report.heatmap_megabytes * 1e6, summary_sheet(report)
+    sheets: dict[str, Image.Image] = {}
+    for view in sorted(report.views, key=lambda view: -view.result.score):
+        sheet = view_sheet(report, view)
+        if _scale([summary, *sheets.values(), sheet], budget) < SMALLEST_READABLE_SCALE:
+            break
+        sheets[view.result.label] = sheet
+    if left_out := [v.result.label for v in report.views if v.result.label not in sheets]:
+        summary = with_note(summary, f"No heat map, to limit the size: {', '.join(left_out)}")
+
+    pages = [(summary, report.views)]
+    pages += [(sheets[v.result.label], [v]) for v in report.views if v.result.label in sheets]
+    scale = _scale([sheet for sheet, _ in pages], budget)
     series = identity.series_arguments(report, OutputKind.HEATMAP)
-    shown = [report.views, *([view] for view in report.views)]
     return [
-        _capture(report, sheet, views, series | {"instance_number": number})
-        for number, (sheet, views) in enumerate(zip(sheets, shown, strict=True), 1)
+        _capture(report, _shrunk(sheet, scale), views, series | {"instance_number": number})
+        for number, (sheet, views) in enumerate(pages, 1)
     ]
+
+
+def _scale(sheets: Sequence[Image.Image], budget: float) -> float:
+    pixel_bytes = sum(3 * sheet.width * sheet.height for sheet in sheets)
+    return ((budget - HEADER_BYTES * len(sheets)) / pixel_bytes) ** 0.5
+
+
+def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
+    size = int(sheet.width * scale), int(sheet.height * scale)
+    return sheet.resize(size, Image.Resampling.LANCZOS) if scale < 1 else sheet
 
 
 def _capture(
@@ -53,11 +71,12 @@ def _capture(
     capture.BodyPartExamined = "BREAST"
     capture.ConversionType = "WSD"
     capture.BurnedInAnnotation = "NO"  # the attribute is about text that identifies the patient
-    capture.ImageComments = wording.as_text(report)[:MAX_COMMENT_LENGTH]
+    capture.ImageComments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
     is_summary = series["instance_number"] == 1
     capture.DerivationDescription = "Summary" if is_summary else views[0].result.label
-    capture.SourceImageSequence = [_source(report, view.result.recombined_uid) for view in views]
-    return identity.sign(capture, report)
+    if sources := [_source(report, view.result.recombined_uid) for view in views]:
+        capture.SourceImageSequence = sources
+    return identity.sign(capture, report, OutputKind.HEATMAP)
 
 
 def _source(report: Report, uid: str) -> Dataset:

@@ -28,7 +28,7 @@ def bpe_grade(level: str) -> Code:
 
 
 BPE = private("Background parenchymal enhancement", "BPE")
-SUSPICION_SCORE = private("Suspicion score", "SUSPICION")
+SUSPICION_SCORE = private("Suspicion score (research)", "SUSPICION")
 BREAST_SCORE = private("Breast suspicion score", "BREAST_SUSPICION")
 BOX_LONG_SIDE = private("Box long side", "BOX_LONG")
 BOX_SHORT_SIDE = private("Box short side", "BOX_SHORT")
@@ -50,7 +50,12 @@ BREASTS = {
 IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 SOURCE_FOR_PROCESSING = Code("121322", "DCM", "Source image for image processing operation")
-NO_UNITS = Code("1", "UCUM", "no units")
+LATERALITY = Code("272741003", "SCT", "Laterality")
+IMAGE_VIEW = Code("111031", "DCM", "Image View")
+LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
+ENGLISH = Code("en-US", "RFC5646", "English (United States)")
+REPLACED_REPORT = Code("121360", "DCM", "Replaced report")
+ZERO_TO_ONE = Code("{0:1}", "UCUM", "range: 0:1")
 MILLIMETER = Code("mm", "UCUM", "millimeter")
 PERCENT = Code("%", "UCUM", "Percent")
 

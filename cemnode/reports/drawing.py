@@ -12,11 +12,11 @@ from cemnode.analysis.runtime import Array
 
 Colour = tuple[int, int, int]
 
-# From the Okabe-Ito palette, whose colours stay apart under colour blindness.
+# The heat colours stay apart from grey and each other under red-green colour blindness.
 RED: Colour = (213, 94, 0)
 BLUE: Colour = (86, 180, 233)
 YELLOW: Colour = (240, 228, 66)
-GREEN: Colour = (0, 158, 115)
+VIOLET: Colour = (120, 94, 240)
 WHITE: Colour = (255, 255, 255)
 GREY: Colour = (190, 190, 190)
 

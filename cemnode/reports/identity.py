@@ -3,11 +3,13 @@
 from copy import deepcopy
 from typing import Any
 
+from highdicom.sr import CodedConcept
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from cemnode import __version__
-from cemnode.reports.kinds import OutputKind
+from cemnode.reports.codes import REPLACED_REPORT
+from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.report import Report
 from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY, put
 
@@ -27,7 +29,11 @@ def new_uid() -> str:
 
 def series_arguments(report: Report, kind: OutputKind, offset: int = 0) -> dict[str, Any]:
     """What highdicom's constructors need for a new series. Later versions have higher numbers."""
-    state = "" if report.result.status == "complete" else f" {report.result.status.upper()}"
+    result, state = report.result, ""
+    if not result.views:
+        state = " NOT ANALYSED"
+    elif result.not_assessed or result.missing_views:
+        state = " INCOMPLETE"
     number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
     description = f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)"
     return {
@@ -51,7 +57,7 @@ def anonymous(source: Dataset) -> Dataset:
     return blank
 
 
-def sign(output: Dataset, report: Report) -> Dataset:
+def sign(output: Dataset, report: Report, kind: OutputKind) -> Dataset:
     for keyword in ("StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *ISSUER_SEQUENCES):
         if keyword in report.subject:
             output[keyword] = deepcopy(report.subject[keyword])
@@ -59,19 +65,29 @@ def sign(output: Dataset, report: Report) -> Dataset:
     output.SeriesDate, output.SeriesTime = day, time
     if output.Modality != "PR":
         output.ContentDate, output.ContentTime = day, time
+
+    study_uid = report.result.study_instance_uid
+    replaced = [earlier for earlier in report.predecessors if earlier.kind is kind]
+    if replaced and output.Modality == "SR":
+        output.PredecessorDocumentsSequence = [_document(study_uid, each) for each in replaced]
+    elif series := dict.fromkeys(earlier.series_uid for earlier in replaced):
+        output.RelatedSeriesSequence = [_replaced_series(study_uid, uid) for uid in series]
     return output
 
 
-def predecessors(report: Report, kind: OutputKind) -> list[Dataset]:
-    """The items of Predecessor Documents Sequence."""
-    studies = []
-    for earlier in report.predecessors:
-        if earlier.kind is kind:
-            instance, series, study = Dataset(), Dataset(), Dataset()
-            instance.ReferencedSOPClassUID = earlier.sop_class_uid
-            instance.ReferencedSOPInstanceUID = earlier.sop_instance_uid
-            series.SeriesInstanceUID, series.ReferencedSOPSequence = earlier.series_uid, [instance]
-            put(study, "StudyInstanceUID", report.result.study_instance_uid)
-            study.ReferencedSeriesSequence = [series]
-            studies.append(study)
-    return studies
+def _document(study_uid: str, earlier: Issued) -> Dataset:
+    instance, series, study = Dataset(), Dataset(), Dataset()
+    instance.ReferencedSOPClassUID = earlier.sop_class_uid
+    instance.ReferencedSOPInstanceUID = earlier.sop_instance_uid
+    series.SeriesInstanceUID, series.ReferencedSOPSequence = earlier.series_uid, [instance]
+    put(study, "StudyInstanceUID", study_uid)
+    study.ReferencedSeriesSequence = [series]
+    return study
+
+
+def _replaced_series(study_uid: str, series_uid: str) -> Dataset:
+    item = Dataset()
+    put(item, "StudyInstanceUID", study_uid)
+    item.SeriesInstanceUID = series_uid
+    item.PurposeOfReferenceCodeSequence = [CodedConcept.from_code(REPLACED_REPORT)]
+    return item

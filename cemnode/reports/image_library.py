@@ -21,12 +21,17 @@ def library_entries(report: Report, sides: Mapping[str, Code]) -> list[sr.ImageC
         view_of[view.recombined_uid] = view_of[view.low_energy_uid] = view.view
     entries = []
     for uid, source in report.sources.items():
-        name = Code("260753009", "SCT", "Source")
-        entry = sr.ImageContentItem(name, source.SOPClassUID, uid, relationship_type="CONTAINS")
+        entry = image_item(source, "CONTAINS")
         if context := list(_context(source, view_of[uid], sides)):
             entry.ContentSequence = sr.ContentSequence(context)
         entries.append(entry)
     return entries
+
+
+def image_item(source: Dataset, relationship: str) -> sr.ImageContentItem:
+    name = Code("260753009", "SCT", "Source")
+    uids = source.SOPClassUID, source.SOPInstanceUID
+    return sr.ImageContentItem(name, *uids, relationship_type=relationship)
 
 
 def _context(source: Dataset, view: str, sides: Mapping[str, Code]) -> Iterator[sr.ContentItem]:
@@ -34,7 +39,7 @@ def _context(source: Dataset, view: str, sides: Mapping[str, Code]) -> Iterator[
     if side := source.get("ImageLaterality"):
         yield sr.CodeContentItem(dcm("111027", "Image Laterality"), sides[side], related)
     if view:
-        yield sr.CodeContentItem(dcm("111031", "Image View"), codes.view_code(view), related)
+        yield sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), related)
     if directions := source.get("PatientOrientation"):
         yield sr.TextContentItem(dcm("111044", "Patient Orientation Row"), directions[0], related)
         yield sr.TextContentItem(

@@ -12,6 +12,7 @@ class OutputKind(StrEnum):
 
 
 DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
+DEFAULT_HEATMAP_MEGABYTES = 15
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def _state(report: Report, view: ViewResult, source: Dataset, series: dict[str, 
     marks, notes = pr.GraphicLayer("MARKS", 1), pr.GraphicLayer("NOTES", 2)
     labels = [
         pr.TextObject(
-            f"Suspicion score {mark.score:.2f} (research use only)",
+            wording.mark_label(mark).capitalize(),
             "PIXEL",
             anchor_point=(mark.box[0], mark.box[3]),
             anchor_point_visible=False,
@@ -43,8 +43,8 @@ def _state(report: Report, view: ViewResult, source: Dataset, series: dict[str, 
         for mark in view.marks
     ]
     boxes = [pr.GraphicObject("POLYLINE", outline(mark.box), "PIXEL") for mark in view.marks]
-    headings = ("Notice", "Missing views", "Limits of detection", "Algorithm", "Not assessed")
-    text = wording.as_text(report, headings)[:MAX_TEXT_LENGTH]
+    headings = ("Notice", "Replaces", "Missing views", "Limits of detection", "Algorithm")
+    text = wording.as_text(report, (*headings, "Not assessed"), MAX_TEXT_LENGTH)
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
     note = pr.TextObject(text, "DISPLAY", bounding_box=(left, 0.85, left + 0.36, 0.99))
@@ -61,4 +61,4 @@ def _state(report: Report, view: ViewResult, source: Dataset, series: dict[str, 
         **series,
     )
     state.Laterality = view.laterality
-    return identity.sign(state, report)
+    return identity.sign(state, report, OutputKind.GSPS)

@@ -8,7 +8,7 @@ from pydicom import Dataset
 
 from cemnode.analysis.models import Models, ViewAnalysis
 from cemnode.analysis.results import StudyResult
-from cemnode.reports.kinds import Issued
+from cemnode.reports.kinds import DEFAULT_HEATMAP_MEGABYTES, Issued
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Report:
     sources: Mapping[str, Dataset]  # repaired headers by UID, REC images first
     version: int = 1
     predecessors: Sequence[Issued] = ()
+    heatmap_megabytes: float = DEFAULT_HEATMAP_MEGABYTES
     created: datetime = field(default_factory=datetime.now)
 
     @property

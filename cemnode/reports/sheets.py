@@ -8,9 +8,9 @@ from cemnode.analysis.results import NOTICE
 from cemnode.reports import wording
 from cemnode.reports.drawing import (
     BLUE,
-    GREEN,
     GREY,
     RED,
+    VIOLET,
     WHITE,
     YELLOW,
     legend,
@@ -25,12 +25,14 @@ from cemnode.reports.report import Report
 SUMMARY_PANEL = (380, 580)
 VIEW_PANEL = (460, 610)
 HANGING = ("R CC", "L CC", "R MLO", "L MLO")
+MAX_EXTRA_VIEWS = 8  # on the summary sheet
+MAX_NOTE_LENGTH = 900
 
 
 def summary_sheet(report: Report) -> Image.Image:
     """The standard views back to back, and below them any repeats and extra views."""
     width, remaining = SUMMARY_PANEL[0] * len(HANGING), list(report.views)
-    scale = scale_to_fit(report.views, SUMMARY_PANEL)
+    scale = scale_to_fit(report.views, SUMMARY_PANEL) if report.views else 0
 
     def cell(view: ViewAnalysis) -> Image.Image:
         caption = f"{view.result.label}: score {view.result.score:.2f}, BPE {view.result.bpe.level}"
@@ -46,11 +48,20 @@ def summary_sheet(report: Report) -> Image.Image:
             cells.append(Image.new("RGB", SUMMARY_PANEL))
             state = "NOT RECEIVED" if name in report.result.missing_views else "NOT ASSESSED"
             write(cells[-1], (70, SUMMARY_PANEL[1] // 2), f"{name} {state}", 22, YELLOW)
-    cells += map(cell, remaining)
+    remaining.sort(key=lambda view: -view.result.score)
+    cells += map(cell, sorted(remaining[:MAX_EXTRA_VIEWS], key=lambda view: view.result.label))
     rows = [stack(cells[n : n + 4], across=True) for n in range(0, len(cells), 4)]
     result = report.result
-    title = [(wording.headline(result), 21, WHITE), (wording.bpe_summary(result), 18, WHITE)]
-    return stack([_banner(report, width), paragraphs(title, width), *rows, _footer(report, width)])
+    headline = wording.shortened(wording.headline(result), MAX_NOTE_LENGTH)
+    title = paragraphs([(headline, 21, WHITE), (wording.bpe_summary(result), 18, WHITE)], width)
+    sheet = stack([_banner(report, width), title, *rows, _footer(report, width)])
+    hidden = ", ".join(view.result.label for view in remaining[MAX_EXTRA_VIEWS:])
+    return with_note(sheet, f"Analysed, and not shown here: {hidden}") if hidden else sheet
+
+
+def with_note(sheet: Image.Image, note: str) -> Image.Image:
+    block = wording.shortened(note, MAX_NOTE_LENGTH), 15, YELLOW
+    return stack([sheet, paragraphs([block], sheet.width)])
 
 
 def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
@@ -68,10 +79,10 @@ def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
             view,
             VIEW_PANEL,
             scale,
-            [(local_grade(view.bpe_maps, view.bpe), GREEN)],
+            [(local_grade(view.bpe_maps, view.bpe), VIOLET)],
             with_marks=False,
         ),
-        legend([("BPE activation, minimal to marked", GREEN)], width),
+        legend([("BPE activation, minimal to marked", VIOLET)], width),
     ]
     body = stack([stack(lesions), stack(bpe)], across=True)
     return stack([_banner(report, body.width), body, _footer(report, body.width)])
@@ -85,5 +96,5 @@ def _footer(report: Report, width: int) -> Image.Image:
     said = wording.statements(report)
     gaps = [f"{h}: {said[h]}" for h in ("Not assessed", "Missing views", "Replaces") if h in said]
     limits = ("Limits of detection", "Limits of BPE grading", "Meaning of scores", "Algorithm")
-    blocks = [(gap, 15, YELLOW) for gap in gaps]
+    blocks = [(wording.shortened(gap, MAX_NOTE_LENGTH), 15, YELLOW) for gap in gaps]
     return paragraphs([*blocks, (" ".join(said[h] for h in limits), 14, GREY)], width)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import NOTICE, StudyResult
+from cemnode.analysis.results import NOTICE, Finding, StudyResult
 from cemnode.reports.report import Report
 from cemnode.study.roles import Role
 
 SIDES = {"R": "Right", "L": "Left"}
+CUT_SHORT = "... (cut short; the Structured Report has all)"
 SCORE_MEANING = (
     "Suspicion scores rank areas from 0 to 1. They do not give this patient's risk: "
     "cancers are far more common in the training data than in practice."
@@ -23,8 +24,9 @@ def statements(report: Report) -> dict[str, str]:
         "Notice": NOTICE,
         "Not assessed": "; ".join(f"{view.label}: {view.reason}" for view in result.not_assessed),
         "Missing views": ", ".join(result.missing_views),
-        "Replaces": "This result replaces all earlier ones." if report.version > 1 else "",
+        "Replaces": f"Version {report.version} replaces all earlier ones." * (report.version > 1),
         "Background parenchymal enhancement": bpe_summary(result),
+        "BPE by view": ", ".join(f"{view.label} {view.bpe.level}" for view in result.views),
         "Limits of detection": detection_limits(report),
         "Limits of BPE grading": report.models.classifier.manifest.labels,
         "Meaning of scores": SCORE_MEANING,
@@ -33,10 +35,14 @@ def statements(report: Report) -> dict[str, str]:
     return {heading: text for heading, text in said.items() if text}
 
 
-def as_text(report: Report, headings: Sequence[str] = ()) -> str:
+def as_text(report: Report, headings: Sequence[str] = (), limit: int = 1 << 30) -> str:
     """The statements under `headings`, in that order; without any, all of them."""
     said = statements(report)
-    return "\r\n".join(f"{h}: {said[h]}" for h in headings or said if h in said)
+    return shortened("\r\n".join(f"{h}: {said[h]}" for h in headings or said if h in said), limit)
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - len(CUT_SHORT)] + CUT_SHORT
 
 
 def headline(result: StudyResult) -> str:
@@ -61,6 +67,10 @@ def breast_summary(result: StudyResult, side: str) -> str:
     count = f"{marks} suspicious mark{'s' * (marks > 1)}" if marks else "no mark"
     score = result.breasts[side].score
     return f"{SIDES[side]} breast: {count} on {where}; suspicion score {score:.2f}."
+
+
+def mark_label(mark: Finding) -> str:
+    return f"suspicion score {mark.score:.2f} (research use only)"
 
 
 def bpe_summary(result: StudyResult) -> str:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import highdicom as hd
 import numpy as np
 import pytest
@@ -48,15 +50,52 @@ def test_every_output_is_valid(written, study, outcome):
         assert validators.dciodvfy(output.filename) == [], name
         if output.Modality == "SR":
             assert validators.dsrdump(output.filename) == [], name
-            assert "PredecessorDocumentsSequence" in output
+            assert validators.pixelmed(output.filename) == [], name
+            assert "1.2.3" in str(output.PredecessorDocumentsSequence[0].to_json_dict())
+        else:
+            assert [each.SeriesInstanceUID for each in output.RelatedSeriesSequence] == ["1.2.4"]
+        if output.Modality == "PR":
+            assert validators.dcmpschk(output.filename) == [], name
+        assert "Version 2 replaces" in report_text(output)
+        assert (output.SeriesNumber // 10, output.SeriesDescription.count(" v2")) == (902, 1)
+    assert "heatmap-1" in outputs
     summary = outputs["cad_sr"].ContentSequence[2].ConceptCodeSequence[0].CodeValue
     assert summary == CAD_SUMMARY[outcome]
     assert ("gsps-1" in outputs) == (outcome in ("findings", "partial"))
 
 
-def test_the_validator_notices_a_broken_report(written, study, tmp_path):
-    broken = changed(written(study[8])[1]["sr"], CompletionFlag=None)
-    assert validators.dciodvfy(write_study([broken], tmp_path / "broken")[0])
+def test_each_validator_notices_a_broken_report(written, study, tmp_path):
+    outputs = written(study[8])[1]
+    flagless, dangling, centreless = (
+        changed(outputs["sr"], CompletionFlag=None),
+        changed(outputs["cad_sr"]),
+        changed(outputs["cad_sr"]),
+    )
+    del dangling.ContentSequence[1].ContentSequence[0]
+    finding = centreless.ContentSequence[2].ContentSequence[-1].ContentSequence[1]
+    del finding.ContentSequence[-2]
+    paths = write_study([flagless, dangling, centreless], tmp_path / "broken")
+    assert "CompletionFlag" in str(validators.dciodvfy(paths[0]))
+    assert "target content item" in str(validators.dsrdump(paths[1])).lower()
+    assert "Center" in str(validators.pixelmed(paths[2]))
+
+
+def test_the_report_codes_scores_and_grades_by_breast_and_image(written, study):
+    result, outputs = written(*OUTCOMES["partial"](study))
+    coded = set()
+    for entry in hd.sr.srread(outputs["sr"].filename).content[0].ContentSequence[5].ContentSequence:
+        if entry.ValueType != "TEXT":
+            about = [child.value for child in entry.get("ContentSequence", [])]
+            about = [getattr(each, "meaning", None) or each[1] for each in about]
+            coded.add((entry.name.value, getattr(entry.value, "value", entry.value), *about))
+    (view,), grade = result.views, f"BPE_{result.bpe.level.upper()}"
+    assert coded >= {
+        ("BREAST_SUSPICION", round(view.score, 3), "Left"),
+        ("BPE", grade),
+        ("BPE", grade, "Left"),
+        ("BPE", grade, "Left", "cranio-caudal", view.recombined_uid),
+        ("ASSESSMENT", "NOT_ASSESSED", "Right", "cranio-caudal", study[2].SOPInstanceUID),
+    }
 
 
 def test_no_output_reassures_falsely(written, study, pipeline):
@@ -103,11 +142,14 @@ def test_a_healthy_breast_looks_quiet_and_a_cancer_does_not(written, study):
     assert reddest(outputs["heatmap-2"]) < 15 < 50 < reddest(outputs["heatmap-3"])
 
 
-def test_captures_of_many_views_stay_within_15_mb(written, study):
-    repeats = [changed(study[8], SOPInstanceUID=generate_uid()) for _ in range(7)]
-    captures = [output for name, output in written(*repeats)[1].items() if "heatmap" in name]
-    assert len(captures) == 8
-    assert sum(len(capture.PixelData) for capture in captures) < 15e6
+@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 10)])
+def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, count, expected):
+    repeats = [changed(study[2], SOPInstanceUID=generate_uid()) for _ in range(count - 1)]
+    captures = [o for name, o in written(*repeats, study[8])[1].items() if "heatmap" in name]
+    assert len(captures) == expected
+    assert sum(Path(capture.filename).stat().st_size for capture in captures) < 15e6
+    assert min(capture.Columns for capture in captures) > 620
+    assert captures[-1].DerivationDescription == "L CC"
 
 
 @pytest.mark.parametrize(

@@ -92,8 +92,8 @@ def serve(config, port):
 
 
 @contextmanager
-def orthanc(folder, dicom_port, node_port):
-    """Yields a function that calls its REST interface."""
+def orthanc(folder, dicom_port, node_port, **more_settings):
+    """Yields a function that calls its REST interface, which is at that function's `url`."""
     http_port = free_port()
     settings = {
         "StorageDirectory": str(folder / "orthanc"),
@@ -103,14 +103,17 @@ def orthanc(folder, dicom_port, node_port):
         "DicomAet": "PACS",
         "DicomPort": dicom_port,
         "DicomModalities": {"cemnode": ["CEMNODE", LOOPBACK, node_port]},
+        "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
+        **more_settings,
     }
     (folder / "orthanc.json").write_text(json.dumps(settings))
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(path, body=None):
-        with opener.open(f"http://{LOOPBACK}:{http_port}{path}", body) as reply:
+        with opener.open(call.url + path, body) as reply:
             content = reply.read()
             return json.loads(content) if "json" in reply.headers["Content-Type"] else content
 
+    call.url = f"http://{LOOPBACK}:{http_port}"
     with server(["/usr/sbin/Orthanc", folder / "orthanc.json"], http_port, folder / "orthanc.log"):
         yield call

@@ -1,11 +1,29 @@
 """DICOM validators, whose exit status says too little: their output is parsed."""
 
+import os
+import re
 import subprocess
+
+# Without these, PixelMed's style sheets pass the limits of Java's XML library.
+JAVA_OPTIONS = [
+    *(f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("ExprGrp", "ExprOp", "TotalOp")),
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+]
+_PIXELMED_HARMLESS = [
+    r"Picked up JAVA_TOOL_OPTIONS|Found \w+ IOD$|Found Root Template",
+    r"Root Template Validation Complete$|IOD validation complete$",
+    # Qualitative evaluations that go beyond its copy of TID 1500, which is extensible.
+    r'Warning: .*("Qualitative Evaluations"\)/.*|"Comment"\)): Content Item not in template$',
+    # Its own tables have stray spaces in these meanings.
+    r"Warning: .*: Code \(111(024|025|234),DCM,.* has different code meaning",
+]
 
 
 def _lines(*command):
+    environment = os.environ | {"JAVA_TOOL_OPTIONS": " ".join(JAVA_OPTIONS)}
     finished = subprocess.run(
-        command, capture_output=True, text=True, errors="replace", check=False
+        command, capture_output=True, text=True, errors="replace", check=False, env=environment
     )
     return (finished.stdout + finished.stderr).splitlines()
 
@@ -23,3 +41,16 @@ def dsrdump(path):
     informational = ("ISO_IR 192", "template constraints")
     problems = [line for line in lines if line.startswith(("W:", "E:", "F:"))]
     return [line for line in problems if not any(text in line for text in informational)]
+
+
+def dcmpschk(path):
+    lines = _lines("/usr/bin/dcmpschk", path)
+    return [] if "W: Test passed." in lines else lines
+
+
+def pixelmed(path):
+    """Every line that is neither progress nor a known false alarm."""
+    lines = _lines("DicomSRValidator", path)
+    assert any(line.startswith("Found Root Template") for line in lines), lines
+    assert "IOD validation complete" in lines
+    return [line for line in lines if not re.match("|".join(_PIXELMED_HARMLESS), line)]
