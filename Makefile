@@ -6,13 +6,14 @@ BIN := $(VENV)/bin
 APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 INSTALL = $(APT) update && $(APT) install -y --no-install-recommends
 PEERS := /usr/bin/storescu /usr/bin/dciodvfy /usr/bin/DicomSRValidator /usr/share/java/pixelmed.jar \
-	/usr/sbin/Orthanc /usr/share/orthanc/plugins/libOrthancDicomWeb.so /usr/bin/chromium
+	/usr/sbin/Orthanc /usr/share/orthanc/plugins/libOrthancDicomWeb.so /usr/bin/chromium \
+	/usr/lib/postgresql/*/bin/initdb /usr/bin/strace /usr/bin/pgrep /usr/bin/openssl /sbin/ip
 PACKAGES := dcmtk dicom3tools pixelmed-apps libpixelmed-java default-jre-headless \
-	orthanc orthanc-dicomweb chromium
+	orthanc orthanc-dicomweb chromium postgresql strace procps openssl iproute2
 OHIF_VERSION ?= 3.13.2
 OHIF := $(VENV)/ohif-$(OHIF_VERSION)
 
-.PHONY: demo test viewer lint bench peers
+.PHONY: demo test viewer lint bench faults peers
 
 demo: $(VENV)/node-installed
 	$(BIN)/cemnode demo
@@ -31,6 +32,11 @@ lint: $(VENV)/all-installed
 
 bench: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.round_trip
+
+faults: $(VENV)/all-installed peers
+	$(BIN)/python -m benchmarks.fault_run
+	$(BIN)/python -m benchmarks.damaged_files
+	$(BIN)/python -m benchmarks.soak
 
 peers:
 	@ls $(PEERS) >/dev/null 2>&1 || { $(INSTALL) $(PACKAGES); }

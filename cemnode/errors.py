@@ -23,3 +23,42 @@ class UnreadableObject(CemnodeError):
 
 class DeliveryError(CemnodeError):
     """A destination did not take an object."""
+
+
+class Unreachable(DeliveryError):
+    """A destination takes nothing at present."""
+
+
+class OutOfResources(CemnodeError):
+    """An object is refused for a limit or a full disk."""
+
+
+class UnknownStudy(CemnodeError):
+    def __str__(self) -> str:
+        return f"the node has no study {self.args[0]!r}"
+
+
+class InternalError(CemnodeError):
+    """A bug, told by its type alone: a library's message may quote the patient's data."""
+
+    @classmethod
+    def of(cls, error: Exception) -> "InternalError":
+        return cls(f"an internal error occurred ({type(error).__name__})")
+
+
+class WorkerDied(CemnodeError):
+    """A task ended its process. The message is "crashed" or "took too long"."""
+
+
+class Mishap(CemnodeError):
+    """Trouble that is not the study's fault, and may pass."""
+
+
+class WorkersUnavailable(Mishap):
+    """No worker process can be had."""
+
+
+class StorageFault(Mishap):
+    @classmethod
+    def of(cls, error: OSError) -> "StorageFault":
+        return cls(f"a file cannot be read or written: {error.strerror}")

@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import open_pipeline
 from cemnode.phantom.study import simulate_study, write_study
 from tests.support.images import SMALL
+from tests.support.nodes import started
+from tests.support.postgresql import new_database, postgresql
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,3 +53,26 @@ def analyse(pipeline, tmp_path_factory):
         return pipeline.analyse([ImageFile.read(path) for path in paths])
 
     return analyse
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a node in this process, and unless told otherwise a PACS for it."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            started(tmp_path, *arguments, **options)
+        )
+
+
+@pytest.fixture(scope="session")
+def postgresql_port():
+    with postgresql() as port:
+        yield port
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def database(request):
+    """The keys of `[node]` that choose each kind of database."""
+    if request.param == "SQLite":
+        return {}
+    return {"database_url": new_database(request.getfixturevalue("postgresql_port"))}

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -32,24 +33,29 @@ def released_bundle(name: str) -> Path:
 @dataclass(frozen=True)
 class Bundle(Generic[M]):
     manifest: M
-    networks: list[Network]
+    weights: list[bytes] = field(repr=False)  # of each member
+    folder: Path | None = None
 
     @classmethod
-    def load(cls, folder: Path, expected: type[M]) -> "Bundle[M]":
+    def read(cls, folder: Path, expected: type[M]) -> "Bundle[M]":
         try:
             manifest = MANIFESTS.validate_json((folder / "manifest.json").read_bytes())
             if not isinstance(manifest, expected):
                 raise BundleError(f"its task is {manifest.task}")
-            return cls.from_weights(manifest, (_read(folder, m) for m in manifest.members))
+            return cls(manifest, [_read(folder, member) for member in manifest.members], folder)
         except ValidationError as error:
             raise BundleError(f"{folder / 'manifest.json'}: {describe(error)}") from error
         except (OSError, BundleError) as error:
             raise BundleError(f"cannot use the bundle {folder}: {error}") from error
 
-    @classmethod
-    def from_weights(cls, manifest: M, members: Iterable[bytes]) -> "Bundle[M]":
-        shape = (len(manifest.channels), *manifest.geometry.shape)
-        return cls(manifest, [Network(member, shape, manifest.outputs) for member in members])
+    @cached_property
+    def networks(self) -> list[Network]:
+        """Built on first use, so that only processes that run them pay for them."""
+        shape = (len(self.manifest.channels), *self.manifest.geometry.shape)
+        try:
+            return [Network(member, shape, self.manifest.outputs) for member in self.weights]
+        except BundleError as error:
+            raise BundleError(f"cannot use the bundle {self.folder}: {error}") from error
 
     def run(self, channels: Channels) -> Iterator[tuple[Placement, list[Array]]]:
         """Each member's outputs for each pass, with where the breast lay in that pass."""

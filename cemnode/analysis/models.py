@@ -63,11 +63,15 @@ class Models:
     classifier: Bundle[BpeManifest]
 
     @classmethod
-    def load(cls, detector: Path | None = None, classifier: Path | None = None) -> "Models":
+    def read(cls, detector: Path | None = None, classifier: Path | None = None) -> "Models":
         return cls(
-            Bundle.load(detector or released_bundle("detector"), DetectorManifest),
-            Bundle.load(classifier or released_bundle("bpe"), BpeManifest),
+            Bundle.read(detector or released_bundle("detector"), DetectorManifest),
+            Bundle.read(classifier or released_bundle("bpe"), BpeManifest),
         )
+
+    def prepare(self) -> None:
+        """Raises `BundleError` if the weights do not fit their manifest."""
+        _ = self.detector.networks, self.classifier.networks
 
     @property
     def channels(self) -> set[Role]:

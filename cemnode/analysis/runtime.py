@@ -11,8 +11,6 @@ from cemnode.errors import BundleError, UnusableImage
 # Read once, when the library initialises; its API switch comes too late.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-import onnxruntime
-
 Array = NDArray[np.float32]
 
 
@@ -20,6 +18,8 @@ class Network:
     """An ONNX graph in float32, on one thread: views run side by side, which scales better."""
 
     def __init__(self, weights: bytes, shape: Sequence[int], outputs: Sequence[str]) -> None:
+        import onnxruntime  # only where networks run
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3

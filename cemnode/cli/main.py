@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cemnode import __version__
 from cemnode.cli.entry import run_command
+from cemnode.logs import configure_logging, quieten_dicom_libraries
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -40,7 +41,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def _module_command(name: str) -> Callable[[argparse.Namespace], int]:
     def run(arguments: argparse.Namespace) -> int:
-        importlib.import_module("cemnode.cli.process").configure_process()
+        configure_logging()
+        quieten_dicom_libraries()
         return importlib.import_module(f"cemnode.cli.{name}").run(arguments)
 
     return run

@@ -7,11 +7,12 @@ import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import generate_frames
 
-from cemnode.errors import UnusableImage
+from cemnode.errors import StorageFault, UnusableImage
 from cemnode.imaging.raster import Raster, Stored
 from cemnode.imaging.window import grey_levels, has_window
 
 MAX_PIXELS = 64_000_000  # the largest detectors have 28 million
+MAX_FILE_BYTES = 4 * MAX_PIXELS
 
 # imagecodecs rather than pydicom's plug-ins: one package, and several times faster on JPEG and RLE.
 _CODESTREAM_DECODERS = {
@@ -35,11 +36,15 @@ DECODABLE_SYNTAXES = frozenset(
 
 def read_raster(path: Path) -> Raster:
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UnusableImage(f"its file is past the limit of {MAX_FILE_BYTES // 10**6} MB")
         dataset = dcmread(path)
         return Raster(_stored(dataset), grey_levels(dataset), has_window(dataset))
     except UnusableImage:
         raise
     except Exception as error:  # damaged files make the parser and the codecs raise anything
+        if isinstance(error, OSError) and error.errno:
+            raise StorageFault.of(error) from error
         kind = type(error).__name__
         raise UnusableImage(
             f"its pixels cannot be decoded: the file is damaged ({kind})"

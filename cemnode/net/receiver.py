@@ -1,117 +1,117 @@
 """The C-ECHO and C-STORE provider."""
 
 import logging
-import socket
-from collections.abc import Collection, Hashable, Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO
-from typing import Protocol, cast
+from typing import cast
 
 from pydicom import Dataset
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
-from pynetdicom.dsutils import encode_file_meta
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from cemnode.errors import CemnodeError, UnreadableObject
-from cemnode.net.entity import application_entity, prompt_tcp
+from cemnode.config import Config
+from cemnode.errors import CemnodeError, OutOfResources, UnreadableObject
+from cemnode.net.admission import Admission
+from cemnode.net.entity import CONNECT_SECONDS, application_entity, connection_of, tcp_handlers
+from cemnode.net.inbox import Inbox, Peer
+from cemnode.net.listener import MAX_CONNECTIONS, Listener
 from cemnode.net.negotiation import acceptable_contexts
+from cemnode.net.streaming import BoundedSocket, Stream, StreamingMessages
+from cemnode.net.tls import server_context
 
-MAX_ASSOCIATIONS = 32
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Incoming:
-    association: Hashable
-    sender: str
-    file_header: bytes
-    dataset: memoryview  # as it came over the wire
-
-
-class Handler(Protocol):
-    def store(self, incoming: Incoming) -> None:
-        """Return only once the object is safe: it is acknowledged next."""
-
-    def data_flowed(self, association: Hashable) -> None: ...
-
-    def association_ended(self, association: Hashable) -> None: ...
-
-
 @contextmanager
-def listen(
-    title: str, host: str, port: int, senders: Collection[str], handler: Handler
-) -> Iterator[int]:
-    """Serve until the context ends. Yields the port, which the system picks when `port` is 0."""
-    entity = application_entity(title)
-    entity.maximum_associations = MAX_ASSOCIATIONS
-    entity.require_called_aet = True
-    entity.require_calling_aet = list(senders)
-    handlers: list[evt.EventHandlerType] = [
-        *prompt_tcp(),
-        (evt.EVT_REQUESTED, _offer_contexts),
-        (evt.EVT_REJECTED, _log_rejection),
-        (evt.EVT_C_STORE, _store, [handler]),
-        (evt.EVT_DATA_RECV, lambda event: handler.data_flowed(event.assoc)),
-    ]
-    for ending in (evt.EVT_RELEASED, evt.EVT_ABORTED, evt.EVT_CONN_CLOSE):
-        handlers.append((ending, lambda event: handler.association_ended(event.assoc)))
+def listen(config: Config, inbox: Inbox) -> Iterator[int]:
+    """Serve until the context ends. Yields the port, which the system picks when it is set to 0."""
+    node, limits = config.node, config.limits
+    entity = application_entity(node.ae_title)
+    entity.network_timeout = limits.idle_seconds
+    entity.acse_timeout = min(CONNECT_SECONDS, limits.idle_seconds)
+    entity.maximum_associations = MAX_CONNECTIONS  # it counts strangers too; `Admission` does not
     try:
-        server = entity.start_server(
-            (host, port), block=False, evt_handlers=handlers, contexts=[build_context(Verification)]
+        listener = entity.make_server(
+            (node.host, node.port),
+            contexts=[build_context(Verification)],
+            ssl_context=server_context(node.tls) if node.tls else None,
+            evt_handlers=tcp_handlers(),
+            server_class=Listener,
         )
     except OSError as error:
-        raise CemnodeError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+        raise CemnodeError(f"cannot listen on {node.host}:{node.port}: {error.strerror}") from error
+    assert isinstance(listener, Listener)
+    admission = Admission(node.ae_title, config.sources, limits.associations)
+    # Up to twice the limit is read and dropped, so that the sender gets a status.
+    listener.serve = _Provider(admission, inbox, 2 * limits.object_bytes).serve
+    listener.turned_away, listener.max_per_address = inbox.turned_away, limits.associations + 64
+    threading.Thread(target=listener.serve_forever, args=[0.2], name="listener").start()
     try:
-        yield server.server_address[1]  # type: ignore[union-attr]
+        yield listener.server_address[1]
     finally:
-        server.shutdown()  # type: ignore[union-attr]
-        for association in entity.active_associations:
-            _hang_up(association)
+        listener.stop()
 
 
-def _hang_up(association: Association) -> None:
-    """pynetdicom's own shutdown raises in a thread for peers that are not, or no longer, in."""
-    connection = association.dul.socket
-    if connection and (raw := connection.socket):
-        with suppress(OSError):
-            raw.shutdown(socket.SHUT_RDWR)
-    if association.is_established:
-        association.join(10)  # an object may be half-way into the store
+@dataclass(frozen=True)
+class _Provider:
+    admission: Admission
+    inbox: Inbox
+    cut_off: int
 
+    def serve(self, association: Association, peer: Peer) -> None:
+        association.dul.socket.__class__ = BoundedSocket
+        messages = StreamingMessages(association, lambda: self.inbox.begin(peer), self.cut_off)
+        association.dimse = messages
+        association.bind(evt.EVT_REQUESTED, self._negotiate, [peer])
+        association.bind(evt.EVT_C_STORE, self._store, [peer])
+        association.bind(evt.EVT_ACSE_SENT, self._leave_before_the_reply, [peer])
+        evt.trigger(association, evt.EVT_CONN_OPEN, {"address": connection_of(association)})
+        try:
+            association.run()
+        finally:
+            messages.discard_all()
+            self.admission.leave(peer)
+            self.inbox.ended(peer)
 
-def _offer_contexts(event: Event) -> None:
-    """Per association, because pynetdicom would deep-copy a full list for each connection."""
-    association, request = event.assoc, event.assoc.requestor.primitive
-    if request and request.calling_ae_title.strip() in association.ae.require_calling_aet:
-        proposed = association.requestor.requested_contexts
-        association.acceptor.supported_contexts = acceptable_contexts(proposed)
+    def _negotiate(self, event: Event, peer: Peer) -> None:
+        association, request = event.assoc, event.assoc.requestor.primitive
+        assert request
+        peer.calling, peer.called = (
+            request.calling_ae_title.strip(),
+            request.called_ae_title.strip(),
+        )
+        if rejection := self.admission.admit(peer):
+            association.acse.send_reject(*rejection.codes)
+            association.kill()
+            self.inbox.turned_away(peer, rejection.reason)
+        else:
+            # Per association, because pynetdicom would deep-copy a full list for each connection.
+            proposed = association.requestor.requested_contexts
+            association.acceptor.supported_contexts = acceptable_contexts(proposed)
 
+    def _leave_before_the_reply(self, event: Event, peer: Peer) -> None:
+        """A sender that has released may call again at once, and must find its place free."""
+        if event.assoc.is_established:
+            self.admission.leave(peer)
 
-def _log_rejection(event: Event) -> None:
-    request, reply = event.assoc.requestor.primitive, event.assoc.acceptor.primitive
-    if request and reply:
-        calling, called = request.calling_ae_title, request.called_ae_title
-        log.warning("refused %r calling %r: %s", calling, called, reply.reason_str)
-
-
-def _store(event: Event, handler: Handler) -> int | Dataset:
-    sender = event.assoc.requestor.ae_title
-    header = bytes(128) + b"DICM" + encode_file_meta(event.file_meta)
-    try:
-        with cast(BytesIO, event.request.DataSet).getbuffer() as dataset:  # type: ignore[union-attr]
-            handler.store(Incoming(event.assoc, sender, header, dataset))
-    except UnreadableObject as error:
-        log.warning("refused an object from %r: %s", sender, error)
-        return _failure(CANNOT_UNDERSTAND, str(error))
-    except Exception:
-        log.exception("could not store an object from %r", sender)
-        return _failure(OUT_OF_RESOURCES, "the node could not store the object")
-    return SUCCESS
+    def _store(self, event: Event, peer: Peer) -> int | Dataset:
+        try:
+            cast(Stream, cast(C_STORE, event.request).DataSet).finish()
+        except (UnreadableObject, OutOfResources) as error:
+            self.inbox.refused_object(peer, str(error))
+            status = OUT_OF_RESOURCES if isinstance(error, OutOfResources) else CANNOT_UNDERSTAND
+            return _failure(status, str(error))
+        except Exception:
+            log.exception("could not store an object from %r", peer.calling)
+            return _failure(OUT_OF_RESOURCES, "the node could not store the object")
+        return SUCCESS
 
 
 def _failure(status: int, comment: str) -> Dataset:

@@ -1,54 +1,103 @@
-"""The C-STORE user."""
+"""The C-ECHO and C-STORE user."""
 
+import socket
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 
-from cemnode.errors import DeliveryError
-from cemnode.net.entity import application_entity, prompt_tcp
+from cemnode.config import Destination
+from cemnode.errors import DeliveryError, Unreachable
+from cemnode.net.entity import (
+    CONNECT_SECONDS,
+    application_entity,
+    connection_of,
+    hang_up,
+    tcp_handlers,
+)
+from cemnode.net.tls import client_context, describe
 
-Send = Callable[[Path, str], None]
+Send = Callable[[Path, str], None]  # stores a file of a SOP class, or raises `DeliveryError`
+SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 
 
-@contextmanager
-def connect(
-    own_title: str, title: str, host: str, port: int, sop_classes: Collection[str]
-) -> Iterator[Send]:
-    """Yields a function that stores one file of a given SOP class. Both raise `DeliveryError`."""
-    syntaxes = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
-    try:
-        association = application_entity(own_title).associate(
-            host,
-            port,
-            [build_context(sop_class, list(syntaxes)) for sop_class in sop_classes],
-            title,
-            evt_handlers=prompt_tcp(),
-        )
-    except OSError as error:
-        raise DeliveryError(f"cannot reach {host}:{port}: {error}") from error
-    if association.is_rejected:
-        reply = association.acceptor.primitive
-        raise DeliveryError(f"the association was rejected: {reply and reply.reason_str}")
-    if not association.is_established and not association.rejected_contexts:
-        raise DeliveryError(f"no answer from {host}:{port}")
-    try:
-        yield lambda path, sop_class: _store(association, path, UID(sop_class))
-    finally:
-        association.release()
+class DicomSender:
+    def __init__(self, own_title: str, to: Destination) -> None:
+        self._own_title, self._to = own_title, to
+        self._tls = (client_context(to.tls), to.tls.server_name or to.host) if to.tls else None
+        self._connection: socket.socket | None = None
+
+    @contextmanager
+    def connect(self, sop_classes: Collection[str]) -> Iterator[Send]:
+        with self._associated(sop_classes) as association:
+            yield lambda path, sop_class: _store(association, path, UID(sop_class))
+
+    def refused_classes(self, sop_classes: Collection[str]) -> set[str]:
+        """Echo, and ask whether it would take these."""
+        with self._associated([Verification, *sop_classes]) as association:
+            if Verification in (accepted := _accepted(association)):
+                _check(association.send_c_echo().get("Status"))
+            return set(sop_classes) - accepted
+
+    def interrupt(self) -> None:
+        hang_up(self._connection)
+
+    @contextmanager
+    def _associated(self, sop_classes: Collection[str]) -> Iterator[Association]:
+        to, self._connection = self._to, None
+        contexts = [build_context(sop_class, list(SYNTAXES)) for sop_class in sop_classes]
+        handlers = [*tcp_handlers(), (evt.EVT_CONN_OPEN, self._opened)]
+        try:
+            association = application_entity(self._own_title).associate(
+                to.host, to.port, contexts, to.ae_title, tls_args=self._tls, evt_handlers=handlers
+            )
+            if not self._connection:
+                self._dial()
+        except (OSError, UnicodeError) as error:
+            cause = describe(error) if isinstance(error, OSError) else "not a host name"
+            raise Unreachable(f"cannot reach {to.host}:{to.port}: {cause}") from error
+        if association.is_rejected:
+            reply = association.acceptor.primitive
+            raise Unreachable(f"the association was rejected: {reply and reply.reason_str}")
+        if not association.is_established and not association.rejected_contexts:
+            raise Unreachable(f"no DICOM answer from {to.host}:{to.port}")
+        try:
+            yield association
+        finally:
+            association.release()
+
+    def _opened(self, event: evt.Event) -> None:
+        self._connection = connection_of(event.assoc)
+
+    def _dial(self) -> None:
+        """Raise why connecting fails, which pynetdicom keeps to itself."""
+        with socket.create_connection((self._to.host, self._to.port), CONNECT_SECONDS) as plain:
+            if self._tls:
+                self._tls[0].wrap_socket(plain, server_hostname=self._tls[1]).close()
+
+
+def _accepted(association: Association) -> set[str]:
+    return {str(context.abstract_syntax) for context in association.accepted_contexts}
 
 
 def _store(association: Association, path: Path, sop_class: UID) -> None:
-    if sop_class not in {context.abstract_syntax for context in association.accepted_contexts}:
+    if sop_class not in _accepted(association):
         raise DeliveryError(f"it does not accept {sop_class.name}")
+    if not association.is_established:
+        raise DeliveryError("the connection was lost")
     try:
         status = association.send_c_store(path).get("Status")
-    except Exception as error:  # a lost association or a damaged file must not block the rest
-        raise DeliveryError(f"the object could not be sent: {error}") from error
+    except Exception as error:  # a damaged file must not block the rest
+        raise DeliveryError(f"the object could not be sent ({type(error).__name__})") from error
+    _check(status)
+
+
+def _check(status: int | None) -> None:
     if status is None:
         raise DeliveryError("the connection was lost before it answered")
     if code_to_category(status) not in ("Success", "Warning"):

@@ -12,7 +12,7 @@ from PIL import Image
 from pydicom import Dataset
 
 from cemnode.analysis.results import StudyResult
-from cemnode.errors import CemnodeError, UnreadableObject
+from cemnode.errors import CemnodeError, StorageFault, UnreadableObject
 from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
@@ -35,7 +35,7 @@ def find_studies(
         try:
             file = ImageFile.read(path, rules)
             studies[file.header.study_uid].append(file)
-        except UnreadableObject as error:
+        except (UnreadableObject, StorageFault) as error:
             unreadable[path] = str(error)
     return list(studies.values()), unreadable
 
@@ -60,7 +60,7 @@ def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -
         if _OWN_FILE.fullmatch(stale.name):
             stale.unlink()
     for output in outputs:
-        output.dataset.save_as(folder / f"{output.name}.dcm", enforce_file_format=True)
+        (folder / f"{output.name}.dcm").write_bytes(output.content)
         if output.kind is OutputKind.HEATMAP:
             _write_preview(output.dataset, folder / f"{output.name}.png")
     (folder / "result.json").write_text(result.model_dump_json(indent=2) + "\n", encoding="utf-8")

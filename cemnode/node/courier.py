@@ -4,54 +4,68 @@ import logging
 import time
 from dataclasses import dataclass
 
-from cemnode.config import Destination
-from cemnode.errors import DeliveryError
-from cemnode.net.sender import connect
+from cemnode.errors import DeliveryError, Unreachable
+from cemnode.net.destinations import Sender
+from cemnode.node.metrics import Metrics
+from cemnode.node.scheduler import POLL_SECONDS
 from cemnode.store.data_folder import Store
 from cemnode.store.tables import Delivery
-
-LONGEST_PAUSE_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
 
-def retry_pause(earlier_attempts: int) -> float:
-    return min(2 ** min(earlier_attempts, 16), LONGEST_PAUSE_SECONDS)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Courier:
-    own_title: str
-    destination: Destination
+    name: str
+    sender: Sender
+    patience_seconds: float
     data: Store
+    metrics: Metrics
+    _is_stopping: bool = False
 
-    def step(self) -> float | None:
-        if due := self.data.outbox.due(self.destination.name, time.time()):
-            self._deliver(due)
-        next_at = self.data.outbox.next_attempt_at(self.destination.name)
-        return None if next_at is None else max(0, next_at - time.time())
+    def step(self) -> float:
+        next_at = self.data.outbox.next_attempt_at(self.name)
+        if next_at is None or next_at > time.time():
+            return POLL_SECONDS if next_at is None else min(POLL_SECONDS, next_at - time.time())
+        with self.data.leases.taking(f"destination {self.name}") as taken:
+            if taken and (due := self.data.outbox.due(self.name)):
+                with self.metrics.timing("deliver"):
+                    self._deliver(due)
+        return 0 if taken else POLL_SECONDS
+
+    def interrupt(self) -> None:
+        self._is_stopping = True
+        self.sender.interrupt()
 
     def _deliver(self, due: list[Delivery]) -> None:
-        to, errors = self.destination, {}
-        classes = {delivery.output.sop_class_uid for delivery in due}
+        outbox, sent, causes = self.data.outbox, 0, set()
         try:
-            with connect(self.own_title, to.ae_title, to.host, to.port, classes) as send:
+            with self.sender.connect({delivery.output.sop_class_uid for delivery in due}) as send:
                 for delivery in due:
-                    output = delivery.output
+                    # Another patient's image may have come since the batch was read.
+                    if self._is_stopping or not outbox.is_pending(delivery):
+                        continue
                     try:
-                        send(self.data.outputs.path(output.file), output.sop_class_uid)
+                        send(outbox.spool.path(delivery.output.file), delivery.output.sop_class_uid)
+                    except Unreachable:
+                        raise
                     except DeliveryError as error:
-                        errors[delivery] = str(error)
+                        causes.add(self._postpone(error, delivery))
                     else:
-                        self.data.outbox.mark_sent(delivery)
-        except DeliveryError as error:
-            errors = dict.fromkeys(due, str(error))
+                        outbox.mark_sent(delivery)
+                        sent += 1
+        except Unreachable as error:
+            causes.add(self._postpone(error))
+        if sent:
+            log.info("sent %d objects to %s", sent, self.name)
+        if causes and not self._is_stopping:
+            log.warning("delivery to %s will be retried: %s", self.name, "; ".join(sorted(causes)))
 
-        now = time.time()
-        for delivery, cause in errors.items():
-            self.data.outbox.postpone(delivery, now + retry_pause(delivery.attempts), cause)
-        if sent := len(due) - len(errors):
-            log.info("sent %d objects to %s", sent, to.name)
-        if errors:
-            causes = "; ".join(sorted(set(errors.values())))
-            log.warning("%d objects for %s will be retried: %s", len(errors), to.name, causes)
+    def _postpone(self, error: DeliveryError, only: Delivery | None = None) -> str:
+        if not self._is_stopping:
+            self.metrics.failure("delivery attempt")
+            if given_up := self.data.outbox.postpone(
+                self.name, str(error), self.patience_seconds, only
+            ):
+                log.error("gave up on results of %d studies for %s: %s", given_up, self.name, error)
+        return str(error)

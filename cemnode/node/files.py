@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BufferedReader, FileIO
 from pathlib import Path
 
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
-from cemnode.errors import UnreadableObject
+from cemnode.errors import StorageFault, UnreadableObject
 from cemnode.study.header import Header
 from cemnode.study.roles import SiteRule
+
+MAX_HEADER_BYTES = 16_000_000
+MAX_HEADER_READS = 200_000  # two or three for each attribute
+MAX_UID_LENGTH = 256  # the standard allows 64
+_FIRST_UNREAD_GROUP = 0x3000  # from here on lie per-frame data, vendors' blobs and pixels
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,44 @@ class ImageFile:
         ends_early = max(attributes.keys(), default=0) <= Tag("StudyInstanceUID")
         if ends_early or not (header.study_uid and header.uid):
             raise UnreadableObject("no Study or SOP Instance UID: truncated, or not of a study")
+        if max(len(header.study_uid), len(header.uid)) > MAX_UID_LENGTH:
+            raise UnreadableObject(f"a UID is longer than {MAX_UID_LENGTH} characters")
         return cls(path, header)
 
 
 def read_attributes(path: Path) -> Dataset:
     try:
-        return dcmread(path, stop_before_pixels=True, defer_size="1 MB")
+        with _BoundedReader(FileIO(str(path))) as file:
+            attributes = read_partial(
+                file, lambda tag, *_: tag.group >= _FIRST_UNREAD_GROUP, "1 MB"
+            )
+            file.check()  # the parser swallows some errors
+    except UnreadableObject:
+        raise
     except InvalidDicomError as error:
         raise UnreadableObject("not a DICOM file") from error
     except Exception as error:  # damaged files make the parser raise anything
-        cause = getattr(error, "strerror", None) or "it is damaged or truncated"
-        raise UnreadableObject(f"the header cannot be read: {cause}") from error
+        if isinstance(error, OSError) and error.errno:
+            raise StorageFault.of(error) from error
+        raise UnreadableObject("the header cannot be read: it is damaged or truncated") from error
+    attributes.filename = None  # values that were passed over stay unread
+    return attributes
+
+
+class _BoundedReader(BufferedReader):
+    """A header declares its own lengths, and the parser believes them."""
+
+    bytes_asked = reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads += 1
+        if size is not None and size > MAX_HEADER_BYTES:
+            raise EOFError
+        data = super().read(size)
+        self.bytes_asked += len(data)
+        self.check()
+        return data
+
+    def check(self) -> None:
+        if self.bytes_asked > MAX_HEADER_BYTES or self.reads > MAX_HEADER_READS:
+            raise UnreadableObject("the header is past the limit of 16 MB or 60,000 attributes")

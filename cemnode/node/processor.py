@@ -1,23 +1,25 @@
-"""Analyse a stored study, and queue a new version of its result if that has changed."""
+"""Analyse a stored study, and queue a new version of its result if that is due."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from io import BytesIO
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cemnode.analysis.aggregate import failed
-from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
-from cemnode.errors import UnreadableObject
+from cemnode.errors import CemnodeError, Mishap, StorageFault
 from cemnode.node.files import ImageFile
+from cemnode.node.metrics import Metrics
 from cemnode.node.pipeline import Pipeline, crashed
-from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.node.versions import objection
 from cemnode.reports.outputs import Output
 from cemnode.store.data_folder import Store
-from cemnode.store.tables import Delivery, OutputFile, Study, Version
+from cemnode.store.history import History
+from cemnode.store.outbox import deliveries_for
+from cemnode.store.studies import Conclusion
+from cemnode.store.tables import Image, OutputFile, Request, Study, Version
+from cemnode.study.conflicts import SAME_UID
+from cemnode.study.roles import Role
 
 log = logging.getLogger(__name__)
 
@@ -27,96 +29,74 @@ class Processor:
     config: Config
     data: Store
     pipeline: Pipeline
+    metrics: Metrics
     read: Callable[[Path], ImageFile]
     wake_couriers: Callable[[], None]
 
     def is_complete(self, study: Study) -> bool:
         try:
-            grouping = self.pipeline.group(self._files(study))
-        except UnreadableObject:
+            grouping = self.pipeline.group(list(map(self._file, self.data.images.of(study))))
+        except CemnodeError:
             return True  # waiting will not mend it, and processing records the reason
         # A late LE usually has its REC right behind it, which is no cause for two new versions.
         expects_more = study.status and any(view.may_complete for view in grouping.not_assessed)
         return grouping.has_standard_views and not expects_more
 
     def process(self, study: Study) -> None:
-        earlier = self.data.studies.versions(study)
-        outputs: list[Output] = []
-        refused = False
+        """Raises `Mishap` for what is not the study's fault."""
+        images, history = self.data.images.of(study), self.data.studies.history(study)
         try:
-            analysis = self.pipeline.analyse(self._files(study))
-            result, refused = analysis.result, bool(analysis.grouping.refusal)
-            if not earlier or earlier[-1].fingerprint != _fingerprint(result):
-                kinds, version = self.config.outputs, len(earlier) + 1
-                outputs = self.pipeline.outputs(analysis, kinds, version, _issued(earlier))
-        except UnreadableObject as error:
-            result = failed(study.uid, f"a stored image can no longer be read ({error})")
+            conclusion = self._analyse(study, images, history)
+        except Mishap:
+            raise
         except Exception as error:  # one study must not hold up the queue
-            result = crashed(study.uid, error)
+            conclusion = Conclusion(crashed(study.uid, error))
+        self.conclude(study, conclusion)
 
+    def conclude(self, study: Study, conclusion: Conclusion) -> None:
+        """After a database error the files stay, since the commit may have gone through."""
+        if not self.data.studies.conclude(study, conclusion):
+            self._remove(conclusion.version.outputs if conclusion.version else [])
+            log.info("study %r changed meanwhile, or another process was quicker", study.uid)
+            return
+        self.wake_couriers()
+        self.metrics.concluded(conclusion.result.status)
+        self.metrics.failure("view not assessed", len(conclusion.result.not_assessed))
+        log.info("study %r: %s", study.uid, conclusion)
+
+    def _analyse(self, study: Study, images: Sequence[Image], history: History) -> Conclusion:
+        with self.metrics.timing("analyse"):
+            analysis = self.pipeline.analyse(list(map(self._file, images)))
+        result, number = analysis.result, history.version + 1
+        if not analysis.is_reportable:
+            return Conclusion(result, withhold_unsent=bool(analysis.grouping.refusal))
+        note = objection(result, history, Role.LOW_ENERGY in self.pipeline.models.channels)
+        if note is not None and study.request != Request.AGAIN:
+            return Conclusion(result, note)
+        with self.metrics.timing("build"):
+            outputs = self.pipeline.outputs(analysis, self.config.outputs, number, history.issued)
+            rows = self._write(outputs)
+        version = Version(study_id=study.id, number=number, created_at=time.time(), outputs=rows)
+        version.result = result.model_dump_json()
+        return Conclusion(result, "", version, deliveries_for(rows, self.config.destinations))
+
+    def _file(self, image: Image) -> ImageFile:
+        file = self.read(self.data.images.spool.path(image.file))
+        if image.held_for and file.header.is_cem:
+            return replace(file, header=replace(file.header, reason=SAME_UID, faulty=True))
+        return file
+
+    def _write(self, outputs: Sequence[Output]) -> list[OutputFile]:
         rows: list[OutputFile] = []
-        concluded = False
         try:
-            rows.extend(map(self._write, outputs))
-            new_rows = self._new_rows(study, result, len(earlier) + 1, rows)
-            concluded = self.data.studies.conclude(study, result, new_rows, withhold_unsent=refused)
-        finally:
-            for row in [] if concluded else rows:
-                self.data.outputs.remove(row.file)
-        if concluded:
-            self.wake_couriers()
-            reasons = "".join(f"; {reason}" for reason in result.reasons)
-            log.info("study %r: %s, %d new outputs%s", study.uid, result.status, len(rows), reasons)
+            for output in outputs:
+                name = self.data.outbox.spool.write(output.content)
+                rows.append(OutputFile(**vars(output.identity), file=name))
+        except OSError as error:
+            self._remove(rows)
+            raise StorageFault.of(error) from error
+        return rows
 
-    def _files(self, study: Study) -> list[ImageFile]:
-        return [self.read(self.data.images.path(name)) for name in self.data.studies.files(study)]
-
-    def _write(self, output: Output) -> OutputFile:
-        dataset, encoded = output.dataset, BytesIO()
-        dataset.save_as(encoded, enforce_file_format=True)
-        return OutputFile(
-            kind=output.kind,
-            sop_class_uid=dataset.SOPClassUID,
-            sop_instance_uid=dataset.SOPInstanceUID,
-            series_uid=dataset.SeriesInstanceUID,
-            file=self.data.outputs.write(encoded.getbuffer()),
-        )
-
-    def _new_rows(
-        self, study: Study, result: StudyResult, number: int, outputs: list[OutputFile]
-    ) -> list[Version | Delivery]:
-        if not outputs:
-            return []
-        version = Version(
-            study_id=study.id,
-            number=number,
-            fingerprint=_fingerprint(result),
-            result=result.model_dump_json(),
-            created_at=time.time(),
-            outputs=outputs,
-        )
-        deliveries = [
-            Delivery(output=output, destination=destination.name)
-            for destination in self.config.destinations
-            for output in outputs
-            if output.kind in destination.outputs
-        ]
-        return [version, *deliveries]
-
-
-def _fingerprint(result: StudyResult) -> str:
-    """Equal for results that read the same. A late image that no model uses changes nothing."""
-    views = [(v.label, v.recombined_uid, v.bpe.level, round(v.score, 2)) for v in result.views]
-    essence = (result.status.value, result.reasons, result.missing_views, views)
-    return hashlib.sha256(repr(essence).encode()).hexdigest()
-
-
-def _issued(earlier: Sequence[Version]) -> list[Issued]:
-    """Of each kind the latest objects: a version without marks has no presentation state."""
-    latest = {row.kind: version for version in earlier for row in version.outputs}
-    return [
-        Issued(OutputKind(kind), row.sop_class_uid, row.sop_instance_uid, row.series_uid)
-        for kind, version in latest.items()
-        for row in version.outputs
-        if row.kind == kind
-    ]
+    def _remove(self, rows: Sequence[OutputFile]) -> None:
+        for row in rows:
+            self.data.outbox.spool.remove(row.file)

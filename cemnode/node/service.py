@@ -6,18 +6,25 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+from cemnode.analysis.models import Models
 from cemnode.config import Config
 from cemnode.errors import ConfigError
+from cemnode.net.destinations import sender_for
 from cemnode.net.receiver import listen
 from cemnode.node.courier import Courier
+from cemnode.node.dispatcher import Dispatcher
 from cemnode.node.files import ImageFile
+from cemnode.node.housekeeping import Housekeeping
 from cemnode.node.intake import Intake
+from cemnode.node.loop import Loop
+from cemnode.node.metrics import Metrics
 from cemnode.node.pipeline import open_pipeline
+from cemnode.node.presence import Presence
 from cemnode.node.processor import Processor
 from cemnode.node.scheduler import Scheduler
-from cemnode.node.transfers import Transfers
-from cemnode.node.worker import Worker
 from cemnode.store.data_folder import Store, open_store
+
+MAX_CONSIDERED = 500  # waiting studies, longest quiet first
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +33,8 @@ log = logging.getLogger(__name__)
 class Node:
     port: int
     data: Store
+    models: Models
+    metrics: Metrics
 
 
 @contextmanager
@@ -33,20 +42,14 @@ def run_node(config: Config) -> Iterator[Node]:
     """Listen and work until the context ends. What is unfinished then resumes at the next start."""
     if not config.sources:
         raise ConfigError("nobody may send to this node: list each sender under [[sources]]")
-    settings = config.node
+    settings, metrics = config.node, Metrics()
     with ExitStack() as stack:
-        data = stack.enter_context(open_store(settings.data_dir))
+        data = stack.enter_context(open_store(settings, serving=True))
         pipeline = stack.enter_context(open_pipeline(config))
-        data.outbox.retry_now()
-        for name in data.outbox.pending_destinations() - {d.name for d in config.destinations}:
-            log.warning("results are waiting for %r, which is no longer a destination", name)
-
-        couriers = [
-            stack.enter_context(
-                Worker(f"delivery to {to.name}", Courier(settings.ae_title, to, data).step)
-            )
-            for to in config.destinations
-        ]
+        presence = Presence(data.leases)
+        stack.enter_context(Loop("presence", presence.step))
+        couriers = [stack.enter_context(loop) for loop in _couriers(config, data, metrics)]
+        stack.enter_context(Loop("housekeeping", Housekeeping(config, data).step))
 
         def wake_couriers() -> None:
             for courier in couriers:
@@ -54,20 +57,32 @@ def run_node(config: Config) -> Iterator[Node]:
 
         # Spooled files never change, so a header is parsed once, on arrival.
         read = lru_cache(maxsize=2048)(partial(ImageFile.read, rules=config.rules))
-        processor, transfers = Processor(config, data, pipeline, read, wake_couriers), Transfers()
+        processor = Processor(config, data, pipeline, metrics, read, wake_couriers)
+        dispatcher = Dispatcher(processor, room=pipeline.workers.count + 1)
+        stack.callback(dispatcher.close)
         scheduler = Scheduler(
-            data.studies,
-            transfers,
             settings.quiet_seconds,
+            partial(data.studies.waiting, MAX_CONSIDERED),
+            presence.everywhere,
             processor.is_complete,
-            processor.process,
+            dispatcher.start,
         )
-        analysis = stack.enter_context(Worker("analysis", scheduler.step))
+        scheduling = Loop("scheduling", scheduler.step)
+        dispatcher.on_free = scheduling.wake
+        stack.enter_context(scheduling)
 
-        senders = [source.ae_title for source in config.sources]
-        intake = Intake(data, transfers, pipeline, read, analysis.wake)
-        port = stack.enter_context(
-            listen(settings.ae_title, settings.host, settings.port, senders, intake)
-        )
+        intake = Intake(config.limits, data, presence, pipeline, metrics, read, scheduling.wake)
+        port = stack.enter_context(listen(config, intake))
+        stack.callback(dispatcher.interrupt)  # first, as an association may be waiting on a worker
         log.info("%s is listening on %s:%d", settings.ae_title, settings.host, port)
-        yield Node(port, data)
+        yield Node(port, data, pipeline.models, metrics)
+
+
+def _couriers(config: Config, data: Store, metrics: Metrics) -> Iterator[Loop]:
+    data.outbox.retry_now()
+    for name in data.outbox.pending_destinations() - {d.name for d in config.destinations}:
+        log.warning("results are waiting for %r, which is no longer a destination", name)
+    for to in config.destinations:
+        sender = sender_for(config.node.ae_title, to)
+        courier = Courier(to.name, sender, config.node.retry_hours * 3600, data, metrics)
+        yield Loop(f"delivery to {to.name}", courier.step, courier.interrupt)

@@ -1,45 +1,68 @@
-"""Which studies are still being sent."""
+"""Which studies are still being sent, to this process and to its peers."""
 
+import json
 import threading
 import time
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from cemnode.store.tables import hashed
 
 
-@dataclass
-class _Transfer:
-    latest_study: str = ""
-    last_data_at: float = 0
-    studies: set[str] = field(default_factory=set)
+@dataclass(frozen=True)
+class InFlight:
+    studies: frozenset[str] = frozenset()  # hashed; an association that carried them is open
+    uploads: tuple[tuple[str, float], ...] = ()  # the sender and start of each unfinished object
+
+    def carries(self, study_uid: str) -> bool:
+        return hashed(study_uid) in self.studies
+
+    def began_before(self, sender: str, moment: float) -> bool:
+        return any(title == sender and began < moment for title, began in self.uploads)
+
+    def as_notice(self) -> str:
+        return json.dumps([sorted(self.studies), self.uploads])
+
+    def with_notices(self, notices: Iterable[str]) -> "InFlight":
+        studies, uploads = set(self.studies), list(self.uploads)
+        for their_studies, their_uploads in map(json.loads, notices):
+            studies.update(their_studies)
+            uploads += their_uploads
+        return InFlight(frozenset(studies), tuple(uploads))
 
 
 class Transfers:
     """Held in memory only: after a restart, every association has ended."""
 
+    MAX_REMEMBERED = 100  # studies of one association; a router's may never end
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._open: dict[Hashable, _Transfer] = {}
+        self._studies: dict[Hashable, list[str]] = {}
+        self._uploads: dict[Hashable, tuple[str, float]] = {}
 
-    def carried(self, association: Hashable, study_uid: str) -> None:
+    def upload_began(self, upload: Hashable, sender: str) -> None:
         with self._lock:
-            transfer = self._open.setdefault(association, _Transfer())
-            transfer.studies.add(study_uid)
-            transfer.latest_study, transfer.last_data_at = study_uid, time.time()
+            self._uploads[upload] = sender, time.time()
 
-    def data_flowed(self, association: Hashable) -> None:
-        if transfer := self._open.get(association):
-            transfer.last_data_at = time.time()
-
-    def ended(self, association: Hashable) -> None:
+    def upload_ended(self, upload: Hashable) -> None:
         with self._lock:
-            self._open.pop(association, None)
+            self._uploads.pop(upload, None)
 
-    def is_open(self, study_uid: str) -> bool:
+    def carried(self, association: Hashable, study_uid: str) -> bool:
+        """Whether that is news."""
         with self._lock:
-            return any(study_uid in transfer.studies for transfer in self._open.values())
+            studies = self._studies.setdefault(association, [])
+            if is_new := hashed(study_uid) not in studies:
+                studies[:] = [*studies, hashed(study_uid)][-self.MAX_REMEMBERED :]
+            return is_new
 
-    def last_data_at(self, study_uid: str) -> float:
-        """When bytes last came that may be the study's next image."""
+    def ended(self, association: Hashable) -> bool:
+        """Whether it had carried anything."""
         with self._lock:
-            times = [t.last_data_at for t in self._open.values() if t.latest_study == study_uid]
-        return max(times, default=0)
+            return bool(self._studies.pop(association, None))
+
+    def now(self) -> InFlight:
+        with self._lock:
+            studies = frozenset(study for each in self._studies.values() for study in each)
+            return InFlight(studies, tuple(self._uploads.values()))

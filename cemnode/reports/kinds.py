@@ -11,8 +11,13 @@ class OutputKind(StrEnum):
     GSPS = "gsps"
 
 
+SOP_CLASSES = {
+    OutputKind.SR: "1.2.840.10008.5.1.4.1.1.88.34",
+    OutputKind.HEATMAP: "1.2.840.10008.5.1.4.1.1.7",
+    OutputKind.CAD_SR: "1.2.840.10008.5.1.4.1.1.88.50",
+    OutputKind.GSPS: "1.2.840.10008.5.1.4.1.1.11.1",
+}
 DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
-DEFAULT_HEATMAP_MEGABYTES = 15
 
 
 @dataclass(frozen=True)

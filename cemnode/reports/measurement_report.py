@@ -4,6 +4,7 @@ Only marks are measurement groups. OHIF shows nothing of a report that has a gro
 """
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 from highdicom import sr
@@ -96,7 +97,7 @@ def _mark_group(report: Report, view: ViewResult, number: int, mark: Finding) ->
     score[0].ContentSequence = sr.ContentSequence([basis])
     label = f"{view.label}: {wording.mark_label(mark)}"
     group.ContentSequence.append(sr.TextContentItem(dcm("121106", "Comment"), label, CONTAINS))
-    return group
+    return cast(sr.ContentItem, group)
 
 
 def _evaluations(report: Report) -> Iterator[sr.ContentItem]:

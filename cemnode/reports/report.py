@@ -8,19 +8,25 @@ from pydicom import Dataset
 
 from cemnode.analysis.models import Models, ViewAnalysis
 from cemnode.analysis.results import StudyResult
-from cemnode.reports.kinds import DEFAULT_HEATMAP_MEGABYTES, Issued
+from cemnode.reports.kinds import Issued
 
 
 @dataclass(frozen=True)
-class Report:
+class Contents:
+    """The part that is passed to a worker process."""
+
     result: StudyResult
     views: Sequence[ViewAnalysis]
+    version: int
+    predecessors: Sequence[Issued]
+    heatmap_megabytes: float
+    created: datetime = field(default_factory=datetime.now)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Contents):
     models: Models
     sources: Mapping[str, Dataset]  # repaired headers by UID, REC images first
-    version: int = 1
-    predecessors: Sequence[Issued] = ()
-    heatmap_megabytes: float = DEFAULT_HEATMAP_MEGABYTES
-    created: datetime = field(default_factory=datetime.now)
 
     @property
     def subject(self) -> Dataset:

@@ -1,40 +1,95 @@
-"""Open the database and bring it up to date."""
+"""SQLite or PostgreSQL behind one interface. Only this file tells them apart."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import Session, sessionmaker
 
-from cemnode.errors import CemnodeError
+from cemnode.errors import ConfigError
+from cemnode.store.tables import Base
+
+SQLITE_FILE = "cemnode.sqlite"
+WAIT_SECONDS = 30  # for another writer
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "tcp_user_timeout": "30000",
+    # A process that freezes must not keep its row locks.
+    "options": "-c idle_in_transaction_session_timeout=15s",
+}
+_SETUP_LOCK = 0xCE3  # any number that all processes agree on
 
 
-def open_database(path: Path) -> Engine:
-    path.touch(mode=0o600)  # SQLite gives its journal files the same mode
+class Database:
+    def __init__(self, folder: Path, url: str | None) -> None:
+        self.is_shared = url is not None
+        if url is None:
+            self.writer, self._reader = _sqlite_engines(folder / SQLITE_FILE)
+        else:
+            self.writer = self._reader = _postgresql_engine(url)
+        self.read = sessionmaker(self._reader, expire_on_commit=False)
+        self._write = sessionmaker(self.writer, expire_on_commit=False)
+
+    def write(self) -> AbstractContextManager[Session]:
+        """A transaction. SQLite runs one at a time; PostgreSQL needs `with_for_update`."""
+        return self._write.begin()
+
+    def insert(self, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+        """An insert that has the `on_conflict` clauses."""
+        return postgresql.insert(table) if self.is_shared else sqlite.insert(table)
+
+    def lock_for_setup(self, connection: Connection) -> None:
+        if self.is_shared:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SETUP_LOCK})")
+
+    def erase_deleted(self) -> None:
+        """SQLite's log keeps old pages until it is emptied. PostgreSQL vacuums by itself."""
+        if not self.is_shared:
+            with self._reader.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self.writer.dispose()
+
+
+def cause_of(error: DBAPIError) -> str:
+    """The driver's first line; further ones may quote values."""
+    return str(error.orig).partition("\n")[0]
+
+
+def _sqlite_engines(path: Path) -> tuple[Engine, Engine]:
+    # Closing a descriptor of the file would drop this process's locks on it.
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its journal files the same mode
     url = URL.create("sqlite", database=str(path))
+    shared = {"hide_parameters": True, "connect_args": {"timeout": WAIT_SECONDS}}
     # One connection: writers queue on the pool, which wakes them faster than SQLite's polling.
-    engine = create_engine(url, pool_size=1, max_overflow=0, hide_parameters=True)
+    writer = create_engine(url, pool_size=1, max_overflow=0, **shared)
+    reader = create_engine(url, pool_size=8, max_overflow=0, **shared)
 
-    @event.listens_for(engine, "connect")
     def configure(connection: SqliteConnection, _: object) -> None:
         connection.isolation_level = None  # transactions begin below, not in the driver
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    for engine in (writer, reader):
+        event.listen(engine, "connect", configure)
+    event.listen(writer, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+    return writer, reader
 
-    config = Config()
-    config.set_main_option("script_location", "cemnode.store:migrations")
+
+def _postgresql_engine(text: str) -> Engine:
     try:
-        with engine.begin() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except (CommandError, DatabaseError) as error:
-        engine.dispose()
-        raise CemnodeError(f"{path} is damaged or from a newer release: {error}") from error
-    return engine
+        url = make_url(text).set(drivername="postgresql+psycopg")
+        url = url.set(query=_POSTGRESQL_DEFAULTS | dict(url.query))
+        return create_engine(url, pool_pre_ping=True, hide_parameters=True)
+    except (ArgumentError, ValueError):
+        raise ConfigError("node.database_url is not a valid URL") from None
+    except ImportError as error:
+        raise ConfigError('PostgreSQL needs its driver: pip install ".[postgresql]"') from error

@@ -1,48 +1,139 @@
 """What still has to reach each destination."""
 
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, update
-from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy.orm import Session
 
-from cemnode.store.tables import Delivery, DeliveryState
+from cemnode.config import Destination
+from cemnode.errors import CemnodeError
+from cemnode.store.audit import Action, record
+from cemnode.store.database import Database
+from cemnode.store.spool import Spool
+from cemnode.store.studies import known, outputs_of
+from cemnode.store.tables import Delivery, DeliveryState, OutputFile, Study, Version
 
 BATCH = 50
+SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1, 60
 
 _PENDING = Delivery.state == DeliveryState.PENDING
 
 
+def deliveries_for(outputs: Sequence[OutputFile], to: Collection[Destination]) -> list[Delivery]:
+    return [
+        Delivery(output=output, destination=destination.name)
+        for destination in to
+        for output in outputs
+        if output.kind in destination.outputs
+    ]
+
+
 @dataclass(frozen=True)
 class Outbox:
-    sessions: sessionmaker[Session]
+    database: Database
+    spool: Spool
 
-    def due(self, destination: str, now: float) -> list[Delivery]:
-        query = select(Delivery).where(
-            _PENDING, Delivery.destination == destination, Delivery.next_attempt_at <= now
-        )
-        with self.sessions() as session:
-            return list(session.scalars(query.order_by(Delivery.id).limit(BATCH)))
+    def due(self, destination: str) -> list[Delivery]:
+        """What has failed least comes first, so that a refused object holds up no other."""
+        query = select(Delivery).where(*_due(destination)).limit(BATCH)
+        with self.database.read() as session:
+            return list(session.scalars(query.order_by(Delivery.attempts, Delivery.id)))
+
+    def is_pending(self, delivery: Delivery) -> bool:
+        query = select(OutputFile.file).join(Delivery).where(_PENDING, Delivery.id == delivery.id)
+        with self.database.read() as session:
+            return session.scalar(query) == delivery.output.file  # SQLite uses numbers again
 
     def next_attempt_at(self, destination: str) -> float | None:
         query = select(func.min(Delivery.next_attempt_at))
-        with self.sessions() as session:
+        with self.database.read() as session:
             return session.scalar(query.where(_PENDING, Delivery.destination == destination))
 
     def pending_destinations(self) -> set[str]:
-        with self.sessions() as session:
+        with self.database.read() as session:
             return set(session.scalars(select(Delivery.destination).where(_PENDING).distinct()))
 
     def mark_sent(self, delivery: Delivery) -> None:
-        self._attempted(delivery, state=DeliveryState.SENT, last_error=None)
+        change = update(Delivery).filter_by(id=delivery.id, output_id=delivery.output_id)
+        values = {"state": DeliveryState.SENT, "last_error": None, "failing_since": None}
+        with self.database.write() as session:
+            session.execute(change.values(attempts=Delivery.attempts + 1, **values))
+            output, to = delivery.output, delivery.destination
+            for uid in _study_uids(session, Delivery.id == delivery.id):
+                record(session, uid, Action.SENT, f"{output.kind} to {to}", output.sop_instance_uid)
 
-    def postpone(self, delivery: Delivery, until: float, error: str) -> None:
-        self._attempted(delivery, next_attempt_at=until, last_error=error)
+    def postpone(
+        self, destination: str, error: str, patience: float, only: Delivery | None = None
+    ) -> int:
+        """Put off one delivery or all that are due. After `patience` seconds they have failed.
+
+        The pause is as long as the trouble has lasted, so it doubles. Returns the number of
+        studies given up on.
+        """
+        now, chosen = time.time(), _due(destination)
+        if only:
+            chosen.append(Delivery.id == only.id)
+        since = func.coalesce(Delivery.failing_since, now)
+        lasted = now - since
+        pause = case(
+            (lasted < SHORTEST_PAUSE_SECONDS, SHORTEST_PAUSE_SECONDS),
+            (lasted > LONGEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS),
+            else_=lasted,
+        )
+        with self.database.write() as session:
+            delayed = _study_uids(session, *chosen, Delivery.failing_since.is_(None))
+            given_up = _study_uids(session, *chosen, lasted >= patience)
+            for action, uids in ((Action.DELAYED, delayed), (Action.NOT_SENT, given_up)):
+                for uid in uids:
+                    record(session, uid, action, f"to {destination}: {error}")
+            session.execute(
+                update(Delivery)
+                .where(*chosen)
+                .values(
+                    state=case((lasted >= patience, DeliveryState.FAILED), else_=Delivery.state),
+                    attempts=Delivery.attempts + 1,
+                    next_attempt_at=now + pause,
+                    failing_since=since,
+                    last_error=error,
+                )
+                .execution_options(synchronize_session=False)
+            )
+        return len(given_up)
 
     def retry_now(self) -> None:
-        with self.sessions.begin() as session:
+        with self.database.write() as session:
             session.execute(update(Delivery).where(_PENDING).values(next_attempt_at=0))
 
-    def _attempted(self, delivery: Delivery, **values: object) -> None:
-        change = update(Delivery).filter_by(id=delivery.id)
-        with self.sessions.begin() as session:
-            session.execute(change.values(attempts=delivery.attempts + 1, **values))
+    def resend(self, study_uid: str, to: Collection[Destination], by: str) -> int:
+        """Queue the same objects of the latest version again. Returns how many."""
+        names = [destination.name for destination in to]
+        with self.database.write() as session:
+            study = known(session, study_uid)
+            versions = select(Version).filter_by(study_id=study.id)
+            version = session.scalar(versions.order_by(Version.number.desc()))
+            if not version or not version.is_sendable:
+                raise CemnodeError("this study has no result that may be sent")
+            latest = [output.id for output in version.outputs]
+            ours = Delivery.output_id.in_(outputs_of(study))
+            gave_up = Delivery.state == DeliveryState.FAILED
+            session.execute(
+                delete(Delivery).where(
+                    ours,
+                    Delivery.destination.in_(names),
+                    gave_up | Delivery.output_id.in_(latest) & _PENDING,
+                )
+            )
+            session.add_all(deliveries := deliveries_for(version.outputs, to))
+            record(session, study.uid, Action.REQUESTED, f"resend to {', '.join(names)}, by {by}")
+            return len(deliveries)
+
+
+def _due(destination: str) -> list[ColumnElement[bool]]:
+    return [_PENDING, Delivery.destination == destination, Delivery.next_attempt_at <= time.time()]
+
+
+def _study_uids(session: Session, *conditions: ColumnElement[bool]) -> Sequence[str]:
+    query = select(Study.uid).select_from(Delivery).join(OutputFile).join(Version).join(Study)
+    return session.scalars(query.where(*conditions).distinct()).all()

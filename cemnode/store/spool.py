@@ -1,8 +1,13 @@
 """Files that survive a power cut, under names that no sender chose."""
 
 import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 from uuid import uuid4
 
 
@@ -10,31 +15,84 @@ from uuid import uuid4
 class Spool:
     root: Path
 
-    def write(self, *parts: bytes | memoryview) -> str:
-        """Returns the name to index. Nothing refers to the file until then, so no rename."""
-        token = uuid4().hex
-        name = f"{token[:2]}/{token}.dcm"
-        path = self.path(name)
-        for folder in (self.root, path.parent):
-            if not folder.exists():
-                folder.mkdir(mode=0o700, exist_ok=True)
-                _sync_folder(folder.parent)
+    @property
+    def drafts(self) -> Path:
+        return self.root / "drafts"
+
+    def write(self, content: bytes) -> str:
+        """Returns the name to index."""
+        draft = Draft(self)
         try:
-            with open(path, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
-                file.writelines(parts)
-                file.flush()
-                os.fsync(file.fileno())
-            _sync_folder(path.parent)
-        except OSError:
-            self.remove(name)
-            raise
-        return name
+            draft.file.write(content)
+            return draft.keep()
+        finally:
+            draft.discard()
 
     def path(self, name: str) -> Path:
         return self.root / name
 
     def remove(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
+
+    def names(self, older_than: float = 0) -> Iterator[str]:
+        for path in _aged(self.root.glob("??/*.dcm"), older_than):
+            yield f"{path.parent.name}/{path.name}"
+
+    def remove_drafts(self, older_than: float) -> None:
+        for path in _aged(self.drafts.glob("*"), older_than):
+            path.unlink(missing_ok=True)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root if self.root.exists() else self.root.parent).free
+
+
+class Draft:
+    """A file that is being written. It gets its place in the spool only when it is whole."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        _make_folder(spool.root)
+        _make_folder(spool.drafts)
+        self._path = spool.drafts / uuid4().hex
+        self.file = _open_private(self._path)
+
+    def keep(self) -> str:
+        name = f"{self._path.name[:2]}/{self._path.name}.dcm"
+        path = self._spool.path(name)
+        _sync_and_close(self.file)
+        _make_folder(path.parent)
+        self._path.rename(path)
+        _sync_folder(path.parent)
+        return name
+
+    def discard(self) -> None:
+        """Does nothing to a file that was kept."""
+        with suppress(OSError):  # closing flushes, which a full disk refuses
+            self.file.close()
+        self._path.unlink(missing_ok=True)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    file = _open_private(path)
+    file.write(content)
+    _sync_and_close(file)
+    _sync_folder(path.parent)
+
+
+def _open_private(path: Path) -> BinaryIO:
+    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def _sync_and_close(file: BinaryIO) -> None:
+    with file:
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync_folder(folder.parent)
 
 
 def _sync_folder(folder: Path) -> None:
@@ -43,3 +101,11 @@ def _sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _aged(paths: Iterator[Path], seconds: float) -> Iterator[Path]:
+    limit = time.time() - seconds
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if not seconds or path.stat().st_mtime < limit:
+                yield path

@@ -5,9 +5,25 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cemnode.study.header import Header
+from cemnode.study.patient import differing_attributes
 from cemnode.study.roles import Role
 
 SAME_UID = "different images were received under one SOP Instance UID"
+
+
+def contradiction(first: Header, second: Header) -> str:
+    """What two headers of one UID disagree on. One that is cut short has no say on the image."""
+    if differing_attributes([first.patient, second.patient]):
+        return "patient details"
+    if not all((*first.shape, *second.shape)):
+        return ""
+    if first.position != second.position:
+        return "side or view"
+    return "image type or size" * (_essence(first) != _essence(second))
+
+
+def _essence(header: Header) -> object:
+    return header.role, header.position, header.shape, header.reason
 
 
 def one_per_uid(headers: Iterable[Header]) -> list[Header]:
@@ -18,7 +34,7 @@ def one_per_uid(headers: Iterable[Header]) -> list[Header]:
     for versions in copies.values():
         # A copy that was cut short does not contradict a whole one.
         whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
-        conflict = len({(h.role, h.position, h.shape, h.reason) for h in whole}) > 1
+        conflict = len(set(map(_essence, whole))) > 1
         images.append(replace(whole[0], reason=SAME_UID, faulty=True) if conflict else whole[0])
     return images
 

@@ -1,7 +1,7 @@
 """All that grouping needs to know about one DICOM object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from pydicom import Dataset
@@ -11,6 +11,21 @@ from cemnode.study.attributes import items, number, numbers, text, texts
 from cemnode.study.patient import Patient
 from cemnode.study.position import Position, read_position
 from cemnode.study.roles import FOR_PROCESSING, Role, SiteRule, classify
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What an admin looks a study up by."""
+
+    patient_name: str
+    patient_id: str
+    accession: str
+    study_date: str
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset) -> "Listing":
+        keywords = "PatientName", "PatientID", "AccessionNumber", "StudyDate"
+        return cls(*(text(dataset, keyword)[:200] for keyword in keywords))
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,7 @@ class Header:
     spacing_mm: tuple[float, float] | None  # between rows, between columns
     acquired: datetime | None
     origins: tuple[str, ...]  # source images and irradiation events
+    listing: Listing = field(compare=False, repr=False)
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
@@ -56,6 +72,7 @@ class Header:
             spacing_mm=_spacing(dataset),
             acquired=_acquired(dataset),
             origins=tuple(sorted(origins.union(texts(dataset, "IrradiationEventUID")) - {""})),
+            listing=Listing.from_dataset(dataset),
         )
 
 

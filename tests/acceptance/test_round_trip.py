@@ -83,7 +83,7 @@ def test_orthanc(paths, tmp_path):
 
         # Forwarding the whole study again, results included, must start no loop.
         call("/modalities/cemnode/store", study.encode())
-    assert (tmp_path / "node.log").read_text().count("new outputs") == 1
+    assert (tmp_path / "node.log").read_text().count("; version") == 1
 
 
 def test_acknowledged_images_and_queued_results_survive_a_kill(study, tmp_path):

@@ -110,11 +110,19 @@ def test_no_cut_of_a_file_is_ever_analysed(pipeline, study, tmp_path):
     assert read > 10
 
 
+def test_a_header_of_countless_items_is_refused(study, tmp_path):
+    (path,) = write_study([changed(study[8], PixelData=None)], tmp_path)
+    sequence, empty_item = b"\x51\x20\x10\x00SQ\0\0" + b"\xff" * 4, b"\xfe\xff\x00\xe0" + bytes(4)
+    path.write_bytes(path.read_bytes() + sequence + empty_item * 1_000_000)
+    with pytest.raises(UnreadableObject, match="past the limit"):
+        ImageFile.read(path)
+
+
 def test_a_failed_study_reads_as_not_analysed(analyse, pipeline, study):
     analysis = analyse(changed(study[8], PixelData=None))
     assert (analysis.result.bpe, analysis.result.breasts) == (None, {})
     outputs = pipeline.outputs(analysis, list(OutputKind))
-    assert [output.kind for output in outputs] == ["sr", "cad_sr"]
+    assert [output.kind for output in outputs] == ["sr", "heatmap", "cad_sr"]
     for output in outputs:
         assert "NOT ANALYSED" in report_text(output.dataset)
         assert "breast: no mark" not in report_text(output.dataset)

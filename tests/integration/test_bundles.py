@@ -1,7 +1,7 @@
 import hashlib
 import json
+import pickle
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,10 @@ import pytest
 from cemnode.analysis.bundle import released_bundle
 from cemnode.analysis.manifest import Fusion
 from cemnode.analysis.models import Models
+from cemnode.config import Config
 from cemnode.errors import BundleError
 from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import Pipeline
+from cemnode.node.pipeline import open_pipeline
 from cemnode.phantom.study import write_study
 from tests.support.images import with_pixels
 
@@ -29,10 +30,14 @@ def edit(bundle, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def using(bundle):
+    return Config(models={"detector": bundle}, limits={"workers": 1})
+
+
 def analyse_with(bundle, images, folder):
     files = [ImageFile.read(path) for path in write_study(images, folder)]
-    with ThreadPoolExecutor() as pool:
-        return Pipeline(Models.load(bundle), pool).analyse(files).result
+    with open_pipeline(using(bundle)) as pipeline:
+        return pipeline.analyse(files).result
 
 
 @pytest.mark.parametrize(
@@ -49,7 +54,26 @@ def analyse_with(bundle, images, folder):
 def test_a_bundle_that_does_not_add_up_is_refused(bundle, changes, message):
     edit(bundle, **changes)
     with pytest.raises(BundleError, match=message):
-        Models.load(bundle)
+        Models.read(bundle).prepare()
+
+
+def test_weights_that_a_worker_cannot_load_stop_the_start(bundle):
+    edit(bundle, geometry={"rows": 64, "columns": 64})
+    with pytest.raises(BundleError, match="the weights take"), open_pipeline(using(bundle)):
+        pass
+
+
+def test_weights_are_never_unpickled(bundle, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    weights = pickle.dumps(Payload())
+    (bundle / "w.onnx").write_bytes(weights)
+    edit(bundle, members=[{"file": "w.onnx", "sha256": hashlib.sha256(weights).hexdigest()}])
+    with pytest.raises(BundleError, match="cannot be loaded"):
+        Models.read(bundle).prepare()
+    assert not (tmp_path / "ran").exists()
 
 
 def test_format_1_bundles_still_open(tmp_path):
@@ -58,14 +82,14 @@ def test_format_1_bundles_still_open(tmp_path):
         members = json.loads((folder / "manifest.json").read_text())["members"]
         shutil.copy(FORMAT_1 / f"{name}.json", folder / "manifest.json")
         edit(folder, members=members)
-    detector = Models.load(tmp_path / "detector", tmp_path / "bpe").detector.manifest
+    detector = Models.read(tmp_path / "detector", tmp_path / "bpe").detector.manifest
     assert (detector.format_version, detector.version) == (1, "1.0")
     assert (detector.fusion, detector.low_energy_limit) == (Fusion(), None)
 
 
 def test_a_bundle_of_the_other_task_is_refused():
     with pytest.raises(BundleError, match="its task is bpe"):
-        Models.load(released_bundle("bpe"))
+        Models.read(released_bundle("bpe"))
 
 
 def test_scaled_and_flipped_passes_find_the_same_box(bundle, study, tmp_path):

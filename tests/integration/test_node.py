@@ -1,73 +1,19 @@
 """The running node between DCMTK's storescu and storescp."""
 
 import stat
-from contextlib import ExitStack
-from types import SimpleNamespace
 
-import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from pydicom import uid
-from pynetdicom import AE, evt
+from pynetdicom import AE
 
-from cemnode.config import read_config
-from cemnode.errors import CemnodeError
-from cemnode.node.service import run_node
 from cemnode.phantom.study import write_study
-from cemnode.store.database import open_database
-from cemnode.store.tables import Base
 from tests.support.images import as_jpeg_2000, changed, report_text
+from tests.support.nodes import reports
 from tests.support.peers import (
     LOOPBACK,
     dcmtk,
-    free_port,
-    storescp,
     storescu,
     wait_for,
-    write_config,
 )
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Start a node, and unless told otherwise a PACS for it."""
-    with ExitStack() as stack:
-
-        def start(quiet_seconds=600, with_pacs=True):
-            pacs_port = free_port()
-            received = with_pacs and stack.enter_context(storescp(tmp_path / "pacs", pacs_port))
-            config = read_config(write_config(tmp_path, 0, pacs_port, quiet_seconds))
-            node = stack.enter_context(run_node(config))
-
-            def send(*images):
-                sent = storescu(node.port, write_study(images, tmp_path / "sent"))
-                assert sent.returncode == 0, sent.stderr
-
-            def settled():
-                wait_for(lambda: not node.data.studies.waiting())
-                wait_for(lambda: not node.data.outbox.pending_destinations())
-                return received()
-
-            return SimpleNamespace(
-                **vars(node), send=send, settled=settled, pacs_port=pacs_port, config=config
-            )
-
-        yield start
-
-
-def reports(objects):
-    return sorted((o for o in objects if o.Modality == "SR"), key=lambda o: o.SeriesNumber)
-
-
-def test_only_listed_titles_are_answered(start):
-    port = start(with_pacs=False).port
-
-    def echo(calling, called):
-        return dcmtk("echoscu", "-aet", calling, "-aec", called, LOOPBACK, port).returncode == 0
-
-    assert echo("MODALITY", "CEMNODE")
-    assert not echo("STRANGER", "CEMNODE")
-    assert not echo("MODALITY", "OTHER")
 
 
 def test_a_complete_study_in_mixed_syntaxes_is_reported_without_waiting(start, study, tmp_path):
@@ -119,7 +65,7 @@ def test_other_objects_are_kept_without_being_decoded(start, study):
     node.send(*others, changed(study[0], ImageType="ORIGINAL\\PRIMARY\\"))
     assert node.settled() == []
     stored = node.data.studies.find(study[0].StudyInstanceUID)
-    assert (stored.status, len(node.data.studies.files(stored))) == ("skipped", 3)
+    assert (stored.status, len(node.data.images.of(stored))) == ("skipped", 3)
 
 
 def test_a_private_class_and_a_lossy_capture_are_acknowledged_but_a_lossy_mammogram_is_not(
@@ -153,7 +99,7 @@ def test_a_second_patient_withholds_what_was_not_yet_sent(start, study):
     wait_for(node.data.outbox.pending_destinations)
     node.send(changed(study[2], PatientID="somebody else"))
     wait_for(lambda: not node.data.outbox.pending_destinations())
-    assert "more than one patient" in node.data.studies.find(study[0].StudyInstanceUID).result
+    assert "more than one patient" in node.result(study[0]).reasons[0]
 
 
 def test_an_object_that_cannot_be_filed_is_not_acknowledged(start, study, tmp_path, monkeypatch):
@@ -166,36 +112,4 @@ def test_an_object_that_cannot_be_filed_is_not_acknowledged(start, study, tmp_pa
 
     monkeypatch.setattr("cemnode.store.spool.os.fsync", full_disk)
     assert "OutOfResources" in storescu(node.port, paths[1:], "-v").stderr
-    assert not list((tmp_path / "data").rglob("*.dcm"))
-
-
-def test_a_refused_object_is_sent_again_and_the_others_are_not(start, study):
-    node, attempts = start(quiet_seconds=0, with_pacs=False), []
-
-    def store(event):
-        attempts.append(event.request.AffectedSOPInstanceUID)
-        return 0xA700 if len(attempts) == 1 else 0
-
-    pacs = AE("PACS")
-    for sop_class in (uid.Comprehensive3DSRStorage, uid.SecondaryCaptureImageStorage):
-        pacs.add_supported_context(sop_class, uid.ImplicitVRLittleEndian)
-    pacs.start_server((LOOPBACK, node.pacs_port), False, evt_handlers=[(evt.EVT_C_STORE, store)])
-    try:
-        node.send(study[8])
-        wait_for(lambda: len(attempts) >= 4 and not node.data.outbox.pending_destinations())
-    finally:
-        pacs.shutdown()
-    assert (len(attempts), len(set(attempts)), attempts[-1]) == (4, 3, attempts[0])
-
-
-def test_a_data_folder_serves_one_node(start):
-    config = start(with_pacs=False).config
-    with pytest.raises(CemnodeError, match="another node"), run_node(config):
-        pass
-
-
-def test_the_migrations_give_the_tables(tmp_path):
-    engine = open_database(tmp_path / "new.sqlite")
-    with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-    engine.dispose()
+    assert node.files() == []

@@ -1,25 +1,35 @@
 """Real DICOM peers and node processes, on loopback."""
 
+import itertools
 import json
+import os
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import tomli_w
 from pydicom import dcmread
 
 LOOPBACK = "127.0.0.1"
 
 
+# Below the range from which Linux picks ports for outgoing connections, and apart per process.
+_FIRST_PORT = 12_000 + os.getpid() % 40 * 500
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(_ports, 500):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind((LOOPBACK, port))
+            return port
+    raise OSError("no port is free")
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=float(os.environ.get("W", 90))):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
@@ -56,38 +66,32 @@ def storescu(port, paths, *options, sender="MODALITY", called="CEMNODE"):
 
 
 @contextmanager
-def storescp(folder, port):
+def storescp(folder, port, *options):
     """Yields a function that lists the objects received so far."""
     folder.mkdir(exist_ok=True)
-    command = ["/usr/bin/storescp", "-aet", "PACS", "-od", folder, port]
+    command = ["/usr/bin/storescp", "-aet", "PACS", "-od", folder, *options, port]
     with server(command, port, folder.with_suffix(".log")):
         yield lambda: [dcmread(path) for path in sorted(folder.iterdir())]
 
 
-def write_config(folder, port, pacs_port, quiet_seconds=600, sender="MODALITY"):
-    path = folder / "node.toml"
-    path.write_text(f"""
-        [node]
-        ae_title = "CEMNODE"
-        host = "{LOOPBACK}"
-        port = {port}
-        data_dir = "data"
-        quiet_seconds = {quiet_seconds}
-
-        [[sources]]
-        ae_title = "{sender}"
-
-        [[destinations]]
-        name = "pacs"
-        ae_title = "PACS"
-        host = "{LOOPBACK}"
-        port = {pacs_port}
-    """)
-    return path
+def write_config(folder, port, pacs_port, quiet_seconds=600, sender="MODALITY", **tables):
+    """`tables` add keys; a dict under `destinations` or `sources` adds them to the first."""
+    pacs = {"name": "pacs", "ae_title": "PACS", "host": LOOPBACK, "port": pacs_port}
+    node = {"host": LOOPBACK, "port": port, "data_dir": "data", "quiet_seconds": quiet_seconds}
+    settings = {"node": node, "sources": [{"ae_title": sender}], "destinations": [pacs]}
+    for name, more in tables.items():
+        table = settings.setdefault(name, type(more)())
+        if isinstance(more, list):
+            table += more
+        else:
+            (table[0] if isinstance(table, list) else table).update(more)
+    folder.mkdir(exist_ok=True)
+    (folder / "node.toml").write_text(tomli_w.dumps(settings))
+    return folder / "node.toml"
 
 
-def serve(config, port):
-    command = [sys.executable, "-m", "cemnode", "serve", "--config", config]
+def serve(config, port, prefix=()):
+    command = [*prefix, sys.executable, "-m", "cemnode", "serve", "--config", config]
     return server(command, port, config.with_name("node.log"))
 
 

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from cemnode.node.scheduler import Scheduler
-from cemnode.node.transfers import Transfers
+from cemnode.node.scheduler import LONGEST_OVERTIME_SECONDS, Scheduler
+from cemnode.node.transfers import InFlight, Transfers
 
 QUIET = 120
 
@@ -16,39 +16,53 @@ def clock(monkeypatch):
     return clock
 
 
-def schedule(complete):
-    study = SimpleNamespace(id=1, uid="1.2", revision=1, last_received_at=1000)
-    processed, transfers = [], Transfers()
-    transfers.carried("first", study.uid)
-    studies = SimpleNamespace(waiting=lambda: [study])
-    return Scheduler(studies, transfers, QUIET, lambda _: complete, processed.append), processed
+def schedule(complete, request=None):
+    """The transfers of another process, and a function that says whether the study is started."""
+    study = SimpleNamespace(uid="1.2", revision=1, request=request, last_sender="A")
+    study.last_received_at = study.waiting_since = 1000
+    transfers = Transfers()
+
+    def is_started():
+        started, in_flight = [], InFlight().with_notices([transfers.now().as_notice()])
+        Scheduler(
+            QUIET, lambda: [study], lambda: in_flight, lambda _: complete, started.append
+        ).step()
+        return started == [study]
+
+    return transfers, is_started
 
 
 def test_a_complete_study_waits_for_all_its_associations(clock):
-    scheduler, processed = schedule(complete=True)
-    scheduler.transfers.carried("second", "1.2")
+    transfers, is_started = schedule(complete=True)
     for association in ("first", "second"):
-        assert (scheduler.step(), processed) == (QUIET, [])
-        scheduler.transfers.ended(association)
-    scheduler.step()
-    assert len(processed) == 1
+        transfers.carried(association, "1.2")
+    for association in ("first", "second"):
+        assert not is_started()
+        transfers.ended(association)
+    assert is_started()
 
 
-def test_an_incomplete_study_waits_for_the_quiet_period(clock):
-    scheduler, processed = schedule(complete=False)
-    scheduler.transfers.ended("first")
+def test_an_incomplete_study_waits_for_the_quiet_period_but_for_no_idle_association(clock):
+    transfers, is_started = schedule(complete=False)
+    transfers.carried("idle", "1.2")
     clock.now += QUIET - 1
-    assert (scheduler.step(), processed) == (1, [])
+    assert not is_started()
     clock.now += 1
-    scheduler.step()
-    assert len(processed) == 1
+    assert is_started()
 
 
-def test_flowing_data_holds_the_timer_and_an_idle_association_does_not(clock):
-    scheduler, processed = schedule(complete=False)
-    clock.now += QUIET
-    scheduler.transfers.data_flowed("first")
-    assert (scheduler.step(), processed) == (QUIET, [])
-    clock.now += QUIET
-    scheduler.step()
-    assert len(processed) == 1
+@pytest.mark.parametrize(
+    ("sender", "delay", "holds"), [("A", -1, True), ("A", 1, False), ("B", -1, False)]
+)
+def test_an_object_that_its_sender_began_in_time_holds_the_timer(clock, sender, delay, holds):
+    transfers, is_started = schedule(complete=False)
+    clock.now += QUIET + delay
+    transfers.upload_began("upload", sender)
+    clock.now += 100
+    assert is_started() != holds
+    clock.now += LONGEST_OVERTIME_SECONDS
+    assert is_started()
+
+
+def test_a_request_does_not_wait(clock):
+    assert schedule(complete=False, request="now")[1]()

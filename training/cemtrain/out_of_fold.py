@@ -35,7 +35,7 @@ def for_each_case(
     predictions: list[T] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for ensemble in folds:
-            bundle = Bundle.from_weights(manifest, ensemble.weights())
+            bundle = Bundle(manifest, ensemble.weights())
             cases = ensemble.cases(held_out=True)
             predictions += pool.map(partial(predict, bundle, ensemble.dataset), cases)
     return predictions

@@ -32,7 +32,7 @@ def predict(
     A released bundle that runs beside them is scored only if it, too, held the fold out.
     """
     cases = dataset.fold(fold)
-    models = Models.load(bundles.get("detector"), bundles.get("bpe"))
+    models = Models.read(bundles.get("detector"), bundles.get("bpe"))
     manifests = {"detector": models.detector.manifest, "bpe": models.classifier.manifest}
     unseen = {key: m.measured.get("weights_held_out_fold") == fold for key, m in manifests.items()}
     for key in bundles or manifests:

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `open_database` supplies the connection."""
+"""Alembic's entry point. `schema.migrate` supplies the connection."""
 
 from alembic import context
 

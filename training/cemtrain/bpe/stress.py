@@ -34,7 +34,7 @@ def under_stress(draft: BpeManifest, folds: Sequence[Ensemble]) -> dict[str, dic
     torch.manual_seed(0)
     outcomes = defaultdict(list)
     for ensemble in folds:
-        bundle = Bundle.from_weights(draft, ensemble.weights())
+        bundle = Bundle(draft, ensemble.weights())
         recipe = ensemble.recipes[0].model_copy(update=WORKING)
         samples = [prepare(ensemble.dataset, c, recipe) for c in ensemble.cases(held_out=True)]
         for sample in (sample for sample in samples if sample.case.pathology == "normal"):

@@ -1,0 +1,120 @@
+"""Make pynetdicom pass objects on as they arrive, and hold little of what a peer sends.
+
+Left alone it keeps each object in memory, and believes any length that a PDU declares.
+"""
+
+import time
+from collections.abc import Callable
+from io import BytesIO
+from typing import cast
+
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.transport import AssociationSocket
+
+from cemnode.errors import UnreadableObject
+from cemnode.net.entity import MAX_PDU_BYTES, connection_of, hang_up
+from cemnode.net.inbox import Upload
+
+LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
+MAX_COMMAND_BYTES = 1 << 16
+MAX_UNANSWERED = 16  # requests; the standard allows one
+
+
+class BoundedSocket(AssociationSocket):
+    def recv(self, nr_bytes: int) -> bytearray:
+        """A PDU or its head. An `OSError` makes pynetdicom close the connection."""
+        if nr_bytes > LARGEST_PDU_BYTES:
+            raise ConnectionError("the PDU is too large")
+        buffer = bytearray(nr_bytes)
+        self.fill(memoryview(buffer))
+        return buffer
+
+    def fill(self, buffer: memoryview) -> None:
+        deadline = time.monotonic() + (self.assoc.network_timeout or 0)
+        while buffer:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if not (self.socket and (count := self.socket.recv_into(buffer))):
+                raise ConnectionError("the peer hung up")
+            buffer = buffer[count:]
+
+
+class Stream(BytesIO):
+    """Stands where pynetdicom collects a data set. An error waits until the reply is due."""
+
+    def __init__(self, open_upload: Callable[["Stream"], None]) -> None:
+        self._open, self.size = open_upload, 0
+        self.upload: Upload | None = None
+        self._error: Exception | None = None
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self.size += len(data)
+        if not self._error:
+            try:
+                if not self.upload:
+                    self._open(self)
+                cast(Upload, self.upload).write(data)
+            except Exception as error:
+                self._error = error
+                self.discard()
+        return len(data)
+
+    def finish(self) -> None:
+        try:
+            if not self.upload:
+                raise self._error or UnreadableObject("the request has no data set")
+            self.upload.finish()
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        upload, self.upload = self.upload, None
+        if upload:
+            upload.discard()
+
+
+class StreamingMessages(DIMSEServiceProvider):
+    def __init__(self, association: Association, begin: Callable[[], Upload], limit: int) -> None:
+        """A peer is cut off once it has sent more than `limit` bytes of one object."""
+        super().__init__(association)
+        self._begin, self._limit = begin, limit
+        self._streams: list[Stream] = []
+
+    def receive_primitive(self, primitive: P_DATA) -> None:
+        if self.message is None:
+            self._streams = [stream for stream in self._streams if stream.upload]
+            self._streams.append(Stream(self._open))
+            self.message = DIMSEMessage()
+            self.message.data_set = self._streams[-1]
+        if (
+            self._streams[-1].size > self._limit
+            or self.message.encoded_command_set.tell() > MAX_COMMAND_BYTES
+            or max(len(self._streams), self.msg_queue.qsize()) > MAX_UNANSWERED
+        ):
+            hang_up(connection_of(self.assoc))
+            return
+        try:
+            super().receive_primitive(primitive)
+        except Exception:  # a garbled command would kill pynetdicom's thread
+            hang_up(connection_of(self.assoc))
+
+    def discard_all(self) -> None:
+        for stream in self._streams:
+            stream.discard()
+
+    def _open(self, stream: Stream) -> None:
+        message, accepted = cast(DIMSEMessage, self.message), self.assoc.accepted_contexts
+        context = next((c for c in accepted if c.context_id == message.context_id), None)
+        if not (context and isinstance(message, C_STORE_RQ)):
+            raise UnreadableObject("the data set belongs to no storage request")
+        meta = create_file_meta(
+            sop_class_uid=message.command_set.AffectedSOPClassUID,
+            sop_instance_uid=message.command_set.AffectedSOPInstanceUID,
+            transfer_syntax=context.transfer_syntax[0],
+        )
+        stream.upload = self._begin()
+        stream.upload.write(bytes(128) + b"DICM" + encode_file_meta(meta))

@@ -1,0 +1,44 @@
+"""A worker process. It ends when its parent does, as that closes the pipe."""
+
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+
+from cemnode.errors import CemnodeError, InternalError
+from cemnode.logs import configure_logging, quieten_dicom_libraries
+
+log = logging.getLogger("cemnode.node.worker")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service
+    configure_logging()
+    quieten_dicom_libraries()
+    with Connection(int(sys.argv[1])) as pipe, suppress(EOFError, ConnectionError):
+        import cemnode.node.tasks  # noqa: F401  (while the parent is busy with its own imports)
+
+        state = pipe.recv()
+        pipe.send(_outcome(state.prepare))
+        gc.freeze()
+        while True:
+            task, arguments, options = pipe.recv()
+            pipe.send(_outcome(partial(task, state, *arguments, **options)))
+
+
+def _outcome(call: Callable[[], object]) -> tuple[bool, object]:
+    try:
+        return True, call()
+    except CemnodeError as error:
+        return False, error
+    except Exception as error:
+        log.exception("a task failed")
+        return False, InternalError.of(error)
+
+
+if __name__ == "__main__":
+    main()

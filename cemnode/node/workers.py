@@ -1,0 +1,131 @@
+"""Processes that decode, run the models and build outputs. One that dies takes nothing with it."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import Pipe
+from queue import SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from cemnode.errors import BundleError, WorkerDied, WorkersUnavailable
+
+S = TypeVar("S")
+P = ParamSpec("P")
+T = TypeVar("T")
+
+TASK_SECONDS = 900  # the papers' networks take minutes on one core
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each image's memory back, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": "33554432",
+    "MALLOC_TRIM_THRESHOLD_": "134217728",
+}
+
+
+class Workers:
+    """A task is a function of a module, whose first argument is the `state` given here."""
+
+    def __init__(self, count: int) -> None:
+        """The processes begin their imports at once; `start` completes them."""
+        self.count, self._closing = count, threading.Event()
+        self._all = [_Process(self._closing) for _ in range(count)]
+        self._idle: SimpleQueue[_Process] = SimpleQueue()
+        self._threads = ThreadPoolExecutor(count, "task")
+
+    def start(self, state: Any) -> None:
+        """Each process gets a copy of `state`, and calls its `prepare`."""
+        self._state = state
+        list(self._threads.map(lambda process: process.prepare(state), self._all))
+        for process in self._all:
+            self._idle.put(process)
+
+    def submit(
+        self, task: Callable[Concatenate[S, P], T], *arguments: P.args, **options: P.kwargs
+    ) -> Future[T]:
+        """The future raises what the task does, `WorkerDied` or `WorkersUnavailable`."""
+        try:
+            return self._threads.submit(self._run, (task, arguments, options))
+        except RuntimeError as error:
+            raise WorkersUnavailable("the node is stopping") from error
+
+    def close(self) -> None:
+        self._closing.set()
+        for process in self._all:
+            process.kill()
+        self._threads.shutdown()
+        for process in self._all:
+            process.reap()
+
+    def _run(self, call: tuple[Any, ...]) -> Any:
+        process = self._idle.get()
+        try:
+            try:
+                return process.prepare(self._state).ask(call)
+            except WorkerDied:  # perhaps from outside; only a second death is the task's doing
+                return process.prepare(self._state).ask(call)
+        finally:
+            self._idle.put(process)
+
+
+class _Process:
+    def __init__(self, closing: threading.Event) -> None:
+        self._closing, self._is_prepared = closing, False
+        self._spawn()
+
+    def prepare(self, state: Any) -> "_Process":
+        try:
+            if self._closing.is_set():
+                raise WorkersUnavailable("the node is stopping")
+            if self._child.poll() is not None:
+                self.reap()
+                self._spawn()
+            if not self._is_prepared:
+                self.ask(state)
+                self._is_prepared = True
+        except (OSError, WorkerDied) as error:
+            raise WorkersUnavailable(f"cannot start a worker process: {error}") from error
+        except BundleError:
+            self.reap()
+            raise
+        return self
+
+    def ask(self, message: Any) -> Any:
+        try:
+            self._pipe.send(message)
+            if not self._pipe.poll(TASK_SECONDS):
+                self._child.send_signal(signal.SIGALRM)
+                raise TimeoutError
+            succeeded, answer = self._pipe.recv()
+        except (EOFError, OSError):
+            status = self.reap()
+            if self._closing.is_set():
+                raise WorkersUnavailable("the node is stopping") from None
+            raise WorkerDied("took too long" if status == -signal.SIGALRM else "crashed") from None
+        if not succeeded:
+            raise answer
+        return answer
+
+    def kill(self) -> None:
+        self._child.kill()
+
+    def reap(self) -> int:
+        self.kill()
+        self._pipe.close()
+        return self._child.wait()
+
+    def _spawn(self) -> None:
+        # Not through multiprocessing, which would import the caller's main script again.
+        self._pipe, theirs = Pipe()
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "cemnode.node.worker_main", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                process_group=0,  # Ctrl-C is for the parent
+            )
+        self._is_prepared = False

@@ -1,0 +1,77 @@
+"""Which process does which job. A dead process's jobs are free again within seconds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import uuid4
+
+from sqlalchemy import delete, func, or_, select, update
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
+
+from cemnode.store.database import Database
+from cemnode.store.tables import Lease
+
+LEASE_SECONDS = 5
+_NOW = func.extract("epoch", func.now())  # machines need not agree on the time
+IS_LIVE = Lease.expires_at > _NOW
+_NOTICE = "notice "
+
+
+class Leases:
+    """A stalled process can outlive its lease, so a lease saves work and proves nothing."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._holder = database, uuid4().hex
+        self._held: set[str] = set()
+
+    @contextmanager
+    def taking(self, name: str) -> Iterator[bool]:
+        """Yields whether the job is this process's."""
+        with self._database.write() as session:
+            taken = self._take(session, name)
+        if not taken:
+            yield False
+            return
+        self._held.add(name)
+        try:
+            yield True
+        finally:
+            self._held.discard(name)
+            with suppress(SQLAlchemyError), self._database.write() as session:  # or it lapses
+                session.execute(delete(Lease).filter_by(name=name, holder=self._holder))
+
+    def renew(self) -> None:
+        for name in self._held.copy():  # one by one, so that two processes cannot deadlock
+            with self._database.write() as session:
+                mine = update(Lease).filter_by(name=name, holder=self._holder)
+                session.execute(mine.values(expires_at=_NOW + LEASE_SECONDS))
+
+    def taken_by_others(self) -> dict[str, str]:
+        """Their notes, by name."""
+        query = select(Lease.name, Lease.note).where(IS_LIVE, Lease.holder != self._holder)
+        with self._database.read() as session:
+            return {row.name: row.note for row in session.execute(query)}
+
+    def post(self, notice: str) -> None:
+        """Tell the other processes something, for as long as a lease lasts."""
+        if self._database.is_shared:
+            with self._database.write() as session:
+                self._take(session, _NOTICE + self._holder, notice)
+
+    def notices(self) -> list[str]:
+        return [note for name, note in self.taken_by_others().items() if name.startswith(_NOTICE)]
+
+    def end_all(self) -> None:
+        with self._database.write() as session:
+            session.execute(delete(Lease))
+
+    def remove_lapsed(self) -> None:
+        with self._database.write() as session:
+            session.execute(delete(Lease).where(Lease.expires_at < _NOW - 3600))
+
+    def _take(self, session: Session, name: str, note: str = "") -> bool:
+        values = {"holder": self._holder, "expires_at": _NOW + LEASE_SECONDS, "note": note}
+        insert = self._database.insert(Lease).values(name=name, **values)
+        free = or_(~IS_LIVE, Lease.holder == self._holder)
+        upsert = insert.on_conflict_do_update(index_elements=["name"], set_=values, where=free)
+        return session.scalar(upsert.returning(Lease.name)) is not None

@@ -1,0 +1,71 @@
+"""Short versions of the fault runs in `benchmarks`, and faults that need a whole process."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+from benchmarks.damaged_files import send_damaged
+from benchmarks.fault_run import fault_run
+from benchmarks.traffic import CountingPacs, family
+from cemnode.config import read_config
+from cemnode.phantom.study import write_study
+from cemnode.store.data_folder import open_store
+from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
+from tests.support.postgresql import administer, new_database
+
+END_CONNECTIONS = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname LIKE 'test_%'"
+)
+
+
+def test_kills_and_outages_lose_nothing_and_double_nothing(tmp_path, database):
+    figures = fault_run(tmp_path, database, count=9, senders=3, kills=3)
+    faults = ["lost or wrong", "reported twice", "objects sent again, changed"]
+    assert [figures[fault] for fault in faults] == [0, 0, 0], figures
+
+
+def test_damaged_files_crash_nothing_and_never_read_as_normal(tmp_path):
+    outcomes, normal = send_damaged(tmp_path, 60)
+    assert (normal, outcomes["internal errors"]) == ([], 0)
+    assert min(outcomes["refused"], outcomes["reported as not analysed"], outcomes["marked"]) > 0
+
+
+def test_a_second_node_takes_over_from_one_that_froze(tmp_path, study, postgresql_port):
+    shared = {"database_url": new_database(postgresql_port), "data_dir": str(tmp_path / "data")}
+    ports, paths = [free_port(), free_port()], write_study(study[2::3], tmp_path / "study")
+    with CountingPacs() as pacs:
+        first, second = (
+            write_config(tmp_path / str(port), port, pacs.port, node=shared, limits={"workers": 1})
+            for port in ports
+        )
+        with serve(first, ports[0]) as frozen, open_store(read_config(first).node) as data:
+            _, worker = family(frozen.pid)
+            os.kill(worker, signal.SIGSTOP)
+            assert storescu(ports[0], paths).returncode == 0
+            wait_for(lambda: "study 1" in data.leases.taken_by_others())
+            frozen.send_signal(signal.SIGSTOP)
+            with serve(second, ports[1]):
+                # The database drops its connections too.
+                administer(postgresql_port, END_CONNECTIONS)
+                wait_for(lambda: pacs.studies_with(6))
+                for pid in (worker, frozen.pid):
+                    os.kill(pid, signal.SIGCONT)
+                wait_for(lambda: "another process" in first.with_name("node.log").read_text())
+    assert [len(objects) for objects in pacs.objects.values()] == [6]
+    assert len(list((tmp_path / "data" / "outputs").glob("*/*"))) == 6
+
+
+def test_sigterm_stops_a_node_whose_peers_hang(tmp_path, study):
+    port = free_port()
+    with socket.create_server((LOOPBACK, 0)) as mute:
+        config = write_config(tmp_path, port, mute.getsockname()[1], 0)
+        with serve(config, port) as node, socket.create_connection((LOOPBACK, port)) as stalled:
+            stalled.sendall(b"\x01\x00")
+            assert storescu(port, write_study(study[8:9], tmp_path / "study")).returncode == 0
+            with mute.accept()[0]:
+                processes = family(node.pid)
+                node.terminate()
+                assert node.wait(20) == 0  # the destination's own timeout is longer
+    assert not [pid for pid in processes if Path(f"/proc/{pid}").exists()]
+    assert "ERROR" not in (tmp_path / "node.log").read_text()

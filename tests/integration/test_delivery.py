@@ -1,0 +1,66 @@
+"""The outbox."""
+
+import socket
+
+from cemnode.reports.kinds import SOP_CLASSES, OutputKind
+from tests.support.nodes import scripted_pacs
+from tests.support.peers import LOOPBACK, storescp, wait_for
+
+
+def test_a_refused_object_is_sent_again_and_the_others_are_not(start, study, database):
+    node, attempts = start(0, with_pacs=False, node=database), []
+
+    def store(event):
+        attempts.append(event.request.AffectedSOPInstanceUID)
+        return {1: 0xA700, 2: 0xB000}.get(len(attempts), 0)
+
+    with scripted_pacs(node.pacs_port, store):
+        node.send(study[8])
+        wait_for(lambda: len(attempts) >= 4 and not node.data.outbox.pending_destinations())
+    assert (len(attempts), len(set(attempts)), attempts[-1]) == (4, 3, attempts[0])
+
+
+def test_a_refused_class_affects_only_its_output(start, study):
+    node, classes = start(0, with_pacs=False), []
+
+    def store(event):
+        classes.append(event.request.AffectedSOPClassUID)
+        return 0
+
+    with scripted_pacs(node.pacs_port, store, [SOP_CLASSES[OutputKind.HEATMAP]]):
+        node.send(study[8])
+        wait_for(lambda: node.trail(study[8]).count("sent") == 2)
+    assert classes == [SOP_CLASSES[OutputKind.HEATMAP]] * 2
+    assert any("does not accept Comprehensive 3D SR" in e.detail for e in node.data.audit.events())
+
+
+def test_a_destination_that_never_answers_delays_no_other(start, study):
+    with socket.create_server((LOOPBACK, 0)) as mute:
+        port = mute.getsockname()[1]
+        node = start(
+            0, destinations=[{"name": "mute", "ae_title": "M", "host": LOOPBACK, "port": port}]
+        )
+        node.send(study[8])
+        wait_for(lambda: node.trail(study[8]).count("sent") == 3)
+        assert "delayed" not in node.trail(study[8])  # its first attempt has not even timed out
+        assert node.data.outbox.pending_destinations() == {"mute"}
+
+
+def test_a_long_outage_ends_in_a_failure_that_is_kept_and_can_be_resent(
+    start, study, database, tmp_path
+):
+    node = start(0, False, node=database | {"retry_hours": 1e-4, "retention_days": 1e-5})
+    node.send(study[8])
+    wait_for(lambda: "not sent" in node.trail(study[8]))
+    assert node.data.outbox.pending_destinations() == set()
+    assert node.data.retention.expire(0, including_older_releases=True) == 0
+
+    issued = {
+        each.sop_instance_uid for each in node.data.studies.history(node.study(study[8])).issued
+    }
+    with storescp(tmp_path / "pacs", node.pacs_port) as node.received:
+        assert (
+            node.data.outbox.resend(study[8].StudyInstanceUID, node.config.destinations, "me") == 3
+        )
+        assert {received.SOPInstanceUID for received in node.settled()} == issued
+    wait_for(lambda: not node.files())
