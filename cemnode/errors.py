@@ -25,6 +25,10 @@ class DeliveryError(CemnodeError):
     """A destination did not take an object."""
 
 
+class ConnectionLost(DeliveryError):
+    """Perhaps because of this object, so the others get a connection without it."""
+
+
 class Unreachable(DeliveryError):
     """A destination takes nothing at present."""
 

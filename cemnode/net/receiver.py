@@ -72,6 +72,7 @@ class _Provider:
         association.bind(evt.EVT_REQUESTED, self._negotiate, [peer])
         association.bind(evt.EVT_C_STORE, self._store, [peer])
         association.bind(evt.EVT_ACSE_SENT, self._leave_before_the_reply, [peer])
+        association.bind(evt.EVT_CONN_CLOSE, _stop_waiting_for_a_request)
         evt.trigger(association, evt.EVT_CONN_OPEN, {"address": connection_of(association)})
         try:
             association.run()
@@ -112,6 +113,12 @@ class _Provider:
             log.exception("could not store an object from %r", peer.calling)
             return _failure(OUT_OF_RESOURCES, "the node could not store the object")
         return SUCCESS
+
+
+def _stop_waiting_for_a_request(event: Event) -> None:
+    """pynetdicom would sit out its timeout on a closed connection."""
+    if not event.assoc.requestor.primitive:
+        event.assoc.dul.to_user_queue.put(None)  # type: ignore[arg-type]
 
 
 def _failure(status: int, comment: str) -> Dataset:

@@ -10,9 +10,10 @@ from pynetdicom import build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
+from pynetdicom.transport import AddressInformation
 
 from cemnode.config import Destination
-from cemnode.errors import DeliveryError, Unreachable
+from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.entity import (
     CONNECT_SECONDS,
     application_entity,
@@ -53,8 +54,15 @@ class DicomSender:
         contexts = [build_context(sop_class, list(SYNTAXES)) for sop_class in sop_classes]
         handlers = [*tcp_handlers(), (evt.EVT_CONN_OPEN, self._opened)]
         try:
+            remote = AddressInformation(to.host, to.port)
             association = application_entity(self._own_title).associate(
-                to.host, to.port, contexts, to.ae_title, tls_args=self._tls, evt_handlers=handlers
+                remote.address,
+                to.port,
+                contexts,
+                to.ae_title,
+                bind_address=("0.0.0.0" if remote.is_ipv4 else "::", 0),  # or it asks the resolver
+                tls_args=self._tls,
+                evt_handlers=handlers,
             )
             if not self._connection:
                 self._dial()
@@ -89,7 +97,7 @@ def _store(association: Association, path: Path, sop_class: UID) -> None:
     if sop_class not in _accepted(association):
         raise DeliveryError(f"it does not accept {sop_class.name}")
     if not association.is_established:
-        raise DeliveryError("the connection was lost")
+        raise ConnectionLost("the connection was lost")
     try:
         status = association.send_c_store(path).get("Status")
     except Exception as error:  # a damaged file must not block the rest
@@ -99,6 +107,6 @@ def _store(association: Association, path: Path, sop_class: UID) -> None:
 
 def _check(status: int | None) -> None:
     if status is None:
-        raise DeliveryError("the connection was lost before it answered")
+        raise ConnectionLost("the connection was lost before it answered")
     if code_to_category(status) not in ("Success", "Warning"):
         raise DeliveryError(f"it answered with status 0x{status:04X}")

@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import dataclass
 
-from cemnode.errors import DeliveryError, Unreachable
+from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.destinations import Sender
 from cemnode.node.metrics import Metrics
 from cemnode.node.scheduler import POLL_SECONDS
@@ -51,6 +51,8 @@ class Courier:
                         raise
                     except DeliveryError as error:
                         causes.add(self._postpone(error, delivery))
+                        if isinstance(error, ConnectionLost):
+                            break
                     else:
                         outbox.mark_sent(delivery)
                         sent += 1

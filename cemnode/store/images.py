@@ -24,9 +24,14 @@ class Arrival:
     sender: str
     address: str
 
+    @property
+    def label(self) -> str:
+        return (
+            f"{self.header.role} {self.header.position}" if self.header.is_cem else "other object"
+        )
+
     def __str__(self) -> str:
-        what = f"{self.header.role} {self.header.position}" if self.header.is_cem else "an object"
-        return f"{what} from {self.sender} at {self.address}"
+        return f"{self.label} from {self.sender} at {self.address}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Images:
             study.last_received_at, study.last_sender = time.time(), arrival.sender
             row = Image(study_id=study.id, uid=header.uid, file=arrival.file, held_for=held_for)
             row.sender, row.received_at = arrival.sender, study.last_received_at
+            row.label = arrival.label
             session.add(row)
             record(session, study.uid, Action.RECEIVED, str(arrival), header.uid)
             if held_for:
@@ -111,7 +117,9 @@ class Images:
 
     def _locked_or_new(self, session: Session, header: Header) -> Study:
         new = {"uid": header.study_uid, "waiting": False, "revision": 0, "last_received_at": 0}
+        listing = asdict(header.listing)
+        listing["search_text"] = " ".join(listing.values()).casefold()  # SQLite folds ASCII only
         while not (study := locked(session, header.study_uid)):
-            insert = self.database.insert(Study).values(**new, **asdict(header.listing))
+            insert = self.database.insert(Study).values(**new, **listing)
             session.execute(insert.on_conflict_do_nothing())
         return study

@@ -52,6 +52,7 @@ class Study(Numbered):
     patient_id: Mapped[str] = mapped_column(default="")
     accession: Mapped[str] = mapped_column(default="")
     study_date: Mapped[str] = mapped_column(default="")
+    search_text: Mapped[str] = mapped_column(default="")
 
 
 class Result(Numbered):
@@ -71,6 +72,7 @@ class Image(Numbered):
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     uid: Mapped[str] = mapped_column(index=True)
     file: Mapped[str] = mapped_column(index=True)
+    label: Mapped[str] = mapped_column(default="")  # its role, side and view
     sender: Mapped[str]
     received_at: Mapped[float]
     held_for: Mapped[str | None] = mapped_column(index=True)  # how it contradicts an earlier copy

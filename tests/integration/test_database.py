@@ -73,7 +73,8 @@ def test_a_data_folder_with_sqlite_serves_one_node(tmp_path):
     settings = NodeSettings(data_dir=tmp_path)
     with open_store(settings, serving=True), open_store(settings):
         second = open_store(settings, serving=True)
-        pytest.raises(CemnodeError, second.__enter__).match("another node")
+        with pytest.raises(CemnodeError, match="another node"), second:
+            pass
 
 
 def test_a_folder_and_a_database_that_do_not_belong_together_are_refused(tmp_path, postgresql_port):

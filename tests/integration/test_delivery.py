@@ -20,6 +20,20 @@ def test_a_refused_object_is_sent_again_and_the_others_are_not(start, study, dat
     assert (len(attempts), len(set(attempts)), attempts[-1]) == (4, 3, attempts[0])
 
 
+def test_an_object_that_makes_the_pacs_abort_holds_up_no_other(start, study):
+    node = start(0, with_pacs=False)
+
+    def store(event):
+        if event.request.AffectedSOPClassUID == SOP_CLASSES[OutputKind.SR]:
+            event.assoc.abort()
+        return 0
+
+    with scripted_pacs(node.pacs_port, store):
+        node.send(study[8])
+        wait_for(lambda: node.trail(study[8]).count("sent") == 2)
+    assert node.data.outbox.pending_destinations() == {"pacs"}
+
+
 def test_a_refused_class_affects_only_its_output(start, study):
     node, classes = start(0, with_pacs=False), []
 

@@ -55,11 +55,12 @@ def upgrade() -> None:
     _create("leases", name=string, holder=string, expires_at=time, note=sa.Text)
     _create("folder_token", id=number, token=string)
 
-    for name in ("last_sender", "note", *_SHOWN):
+    for name in ("last_sender", "note", "search_text", *_SHOWN):
         _add("studies", name, string, "")
     _add("studies", "request", string, None)
     _add("studies", "waiting_since", time, "0")
     _add("studies", "predates_retention", sa.Boolean, "1")
+    _add("images", "label", string, "")
     _add("images", "held_for", string, None)
     _add("deliveries", "failing_since", time, None)
     _add("versions", "is_sendable", sa.Boolean, "1")
@@ -85,7 +86,7 @@ def upgrade() -> None:
 
 def _describe_studies() -> None:
     connection, images = op.get_bind(), context.config.attributes["folder"] / "images"
-    columns = ", ".join(f"{name} = :{name}" for name in _SHOWN)
+    columns = ", ".join(f"{name} = :{name}" for name in (*_SHOWN, "search_text"))
     change = sa.text(f"UPDATE studies SET {columns} WHERE id = :id")
     files = sa.text("SELECT study_id, min(file) FROM images GROUP BY study_id")
     for study_id, file in connection.execute(files).all():
@@ -93,4 +94,6 @@ def _describe_studies() -> None:
         with suppress(Exception):  # a lost file must not block the upgrade
             header = dcmread(images / file, stop_before_pixels=True, defer_size="1 MB")
             values = {name: text(header, keyword)[:200] for name, keyword in _SHOWN.items()}
-        connection.execute(change, values | {"id": study_id})
+        connection.execute(
+            change, values | {"id": study_id, "search_text": " ".join(values.values()).casefold()}
+        )
