@@ -39,7 +39,7 @@ class OutOfResources(CemnodeError):
 
 class UnknownStudy(CemnodeError):
     def __str__(self) -> str:
-        return f"the node has no study {self.args[0]!r}"
+        return f"the node has no study {self.args[0]!r}; if it was deleted, cemnode audit says so"
 
 
 class InternalError(CemnodeError):

@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from tqdm import tqdm
+
 from cemnode.analysis.results import NOTICE, Status, StudyResult
 from cemnode.config import Config, read_config
 from cemnode.errors import CemnodeError
@@ -21,9 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
     print(NOTICE)
     any_failed = False
     with open_pipeline(config) as pipeline:
-        for files in studies:
+        for files in tqdm(studies, unit="study", disable=len(studies) == 1 or None):
             result = analyse_into(arguments.out, files, pipeline, config.outputs)
-            print(summary(result), flush=True)
+            tqdm.write(summary(result))
             any_failed |= result.status is Status.FAILED
     return int(any_failed)
 

@@ -1,13 +1,18 @@
 """`cemnode demo`: a node, a stand-in PACS and a simulated study, all on loopback."""
 
 import argparse
+import secrets
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
 from io import BytesIO
 from pathlib import Path
 
+from pydantic import ValidationError
 from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian
 from pynetdicom import evt
@@ -15,19 +20,75 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cemnode.analysis.results import NOTICE, StudyResult
 from cemnode.cli.analyze import summary
-from cemnode.config import Config, Destination, NodeSettings, Source
+from cemnode.cli.serve import running
+from cemnode.config import LOOPBACK, Config
+from cemnode.config.peers import Destination, Source
 from cemnode.errors import CemnodeError
 from cemnode.net.entity import application_entity, tcp_handlers
 from cemnode.net.sender import DicomSender
 from cemnode.node.batch import write_folder
-from cemnode.node.service import Node, run_node
+from cemnode.node.service import Node
 from cemnode.phantom.study import DEMO, simulate_study, write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from cemnode.reports.outputs import encode_outputs
-from cemnode.study.roles import FOR_PRESENTATION, FOR_PROCESSING
+from cemnode.settings_file import describe
 
-LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 120
+
+
+def run(arguments: argparse.Namespace) -> int:
+    print(
+        f"{NOTICE}\nSimulating a four-view study with a cancer in the left breast ...", flush=True
+    )
+    if arguments.to:
+        return _push_to_running_node(arguments)
+    images, password = simulate_study(DEMO), secrets.token_urlsafe(9)
+    received: list[Dataset] = []
+    with tempfile.TemporaryDirectory() as data, _stand_in_pacs(received) as port:
+        settings = {
+            "node": {"port": 0, "data_dir": data},
+            "sources": [{"ae_title": "MODALITY"}],
+            "destinations": [{"name": "pacs", "ae_title": "PACS", "host": LOOPBACK, "port": port}],
+            "console": {"port": 0, "password": password},
+        }
+        with running(Config.model_validate(settings)) as (node, console):
+            to = Destination(name="node", ae_title="CEMNODE", host=LOOPBACK, port=node.port)
+            _push(images, arguments.out, "MODALITY", to)
+            result = _await_delivery(node, images[0].StudyInstanceUID)
+            _keep(result, received, arguments.out / "results")
+            print(f"The console is at {console}, for admin with the password {password}.")
+            print(
+                "Ctrl-C ends it." if arguments.stay else "It ends now; --stay keeps it up.",
+                flush=True,
+            )
+            with suppress(KeyboardInterrupt):
+                while arguments.stay and not threading.Event().wait(0.5):
+                    pass
+    return int(result.status != "complete")
+
+
+def _push_to_running_node(arguments: argparse.Namespace) -> int:
+    title, _, address = arguments.to.rpartition("@")
+    host, _, port = address.rpartition(":")
+    try:
+        to = Destination(name="node", ae_title=title or "CEMNODE", host=host.strip("[]"), port=port)
+        calling = Source(ae_title=arguments.calling).ae_title
+    except ValidationError as error:
+        raise CemnodeError(f"--to takes [TITLE@]HOST:PORT; {describe(error)}") from error
+    # A new patient each time, as the node would take the same one for a resend.
+    images = simulate_study(replace(DEMO, name=f"Demo{datetime.now():%y%m%d%H%M%S}"))
+    _push(images, arguments.out, calling, to)
+    print(f"It has the study {images[0].StudyInstanceUID}; cemnode studies show tells the rest.")
+    print(f"Its destinations will get results for the made-up patient {images[0].PatientID}.")
+    return 0
+
+
+def _push(images: Sequence[Dataset], folder: Path, calling: str, to: Destination) -> None:
+    paths = write_study(images, folder / "study")
+    print(f"Sending {len(paths)} images to {to.address} ...", flush=True)
+    with DicomSender(calling, to).connect({image.SOPClassUID for image in images}) as send:
+        for path, image in zip(paths, images, strict=True):
+            send(path, image.SOPClassUID)
 
 
 @contextmanager
@@ -48,49 +109,23 @@ def _stand_in_pacs(received: list[Dataset]) -> Iterator[int]:
         server.shutdown()
 
 
-def run(arguments: argparse.Namespace) -> int:
-    print(
-        f"{NOTICE}\nSimulating a four-view study with a cancer in the left breast ...", flush=True
-    )
-    images = simulate_study(DEMO)
-    paths = write_study(images, arguments.out / "study")
-    received: list[Dataset] = []
-    with (
-        tempfile.TemporaryDirectory() as data,
-        _stand_in_pacs(received) as port,
-    ):
-        config = Config(
-            node=NodeSettings(host=LOOPBACK, port=0, data_dir=Path(data)),
-            sources=(Source(ae_title="MODALITY"),),
-            destinations=(Destination(name="pacs", ae_title="PACS", host=LOOPBACK, port=port),),
-        )
-        with run_node(config) as node:
-            print(f"Sending {len(paths)} images to the node on port {node.port} ...", flush=True)
-            classes = [FOR_PRESENTATION, FOR_PROCESSING]
-            to = Destination(name="node", ae_title="CEMNODE", host=LOOPBACK, port=node.port)
-            with DicomSender("MODALITY", to).connect(classes) as send:
-                for path, image in zip(paths, images, strict=True):
-                    send(path, image.SOPClassUID)
-            result = _await_delivery(node, images[0].StudyInstanceUID)
-
-    reports = [dataset for dataset in received if dataset.Modality == "SR"]
-    captures = [dataset for dataset in received if dataset.Modality != "SR"]
-    outputs = encode_outputs(OutputKind.SR, reports) + encode_outputs(OutputKind.HEATMAP, captures)
-    folder = arguments.out / "results"
-    write_folder(folder, result, outputs)
-    print(summary(result))
-    print(
-        f"The PACS received {len(outputs)} objects. They are in {folder}; start with heatmap-1.png."
-    )
-    return int(result.status != "complete")
-
-
 def _await_delivery(node: Node, study_uid: str) -> StudyResult:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         study = node.data.studies.find(study_uid)
         result = node.data.studies.result(study) if study else None
-        if result and not node.data.outbox.pending_destinations():
+        if result and not node.data.outbox.has_pending(study_uid):
             return result
         time.sleep(0.05)
     raise CemnodeError(f"no result came back within {PATIENCE_SECONDS} s")
+
+
+def _keep(result: StudyResult, received: Sequence[Dataset], folder: Path) -> None:
+    outputs = []
+    for kind in OutputKind:
+        outputs += encode_outputs(kind, [d for d in received if d.SOPClassUID == SOP_CLASSES[kind]])
+    write_folder(folder, result, outputs)
+    print(summary(result))
+    print(
+        f"The PACS received {len(outputs)} objects. They are in {folder}; start with heatmap-1.png."
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from cemnode.config import Source
+from cemnode.config.peers import Source
 from cemnode.net.inbox import Peer
 
 

@@ -21,7 +21,8 @@ from cemnode.net.entity import CONNECT_SECONDS, application_entity, connection_o
 from cemnode.net.inbox import Inbox, Peer
 from cemnode.net.listener import MAX_CONNECTIONS, Listener
 from cemnode.net.negotiation import acceptable_contexts
-from cemnode.net.streaming import BoundedSocket, Stream, StreamingMessages
+from cemnode.net.pdu_reader import PduReader
+from cemnode.net.streaming import Stream, StreamingMessages
 from cemnode.net.tls import server_context
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
@@ -66,9 +67,9 @@ class _Provider:
     cut_off: int
 
     def serve(self, association: Association, peer: Peer) -> None:
-        association.dul.socket.__class__ = BoundedSocket
         messages = StreamingMessages(association, lambda: self.inbox.begin(peer), self.cut_off)
-        association.dimse = messages
+        association.dimse, reader = messages, cast(PduReader, association.dul.socket)
+        reader.__class__, reader.open_stream = PduReader, messages.open_stream
         association.bind(evt.EVT_REQUESTED, self._negotiate, [peer])
         association.bind(evt.EVT_C_STORE, self._store, [peer])
         association.bind(evt.EVT_ACSE_SENT, self._leave_before_the_reply, [peer])

@@ -12,7 +12,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 from pynetdicom.transport import AddressInformation
 
-from cemnode.config import Destination
+from cemnode.config.peers import Destination
 from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.entity import (
     CONNECT_SECONDS,

@@ -1,9 +1,5 @@
-"""Make pynetdicom pass objects on as they arrive, and hold little of what a peer sends.
+"""Make pynetdicom pass objects on as they arrive. Left alone, it keeps each in memory."""
 
-Left alone it keeps each object in memory, and believes any length that a PDU declares.
-"""
-
-import time
 from collections.abc import Callable
 from io import BytesIO
 from typing import cast
@@ -13,46 +9,27 @@ from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
-from pynetdicom.transport import AssociationSocket
 
 from cemnode.errors import UnreadableObject
-from cemnode.net.entity import MAX_PDU_BYTES, connection_of, hang_up
+from cemnode.net.entity import connection_of, hang_up
 from cemnode.net.inbox import Upload
 
-LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
 MAX_COMMAND_BYTES = 1 << 16
 MAX_UNANSWERED = 16  # requests; the standard allows one
-
-
-class BoundedSocket(AssociationSocket):
-    def recv(self, nr_bytes: int) -> bytearray:
-        """A PDU or its head. An `OSError` makes pynetdicom close the connection."""
-        if nr_bytes > LARGEST_PDU_BYTES:
-            raise ConnectionError("the PDU is too large")
-        buffer = bytearray(nr_bytes)
-        self.fill(memoryview(buffer))
-        return buffer
-
-    def fill(self, buffer: memoryview) -> None:
-        deadline = time.monotonic() + (self.assoc.network_timeout or 0)
-        while buffer:
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            if not (self.socket and (count := self.socket.recv_into(buffer))):
-                raise ConnectionError("the peer hung up")
-            buffer = buffer[count:]
 
 
 class Stream(BytesIO):
     """Stands where pynetdicom collects a data set. An error waits until the reply is due."""
 
-    def __init__(self, open_upload: Callable[["Stream"], None]) -> None:
-        self._open, self.size = open_upload, 0
+    def __init__(self, open_upload: Callable[["Stream"], None], limit: int) -> None:
+        self._open, self._limit, self.size = open_upload, limit, 0
         self.upload: Upload | None = None
         self._error: Exception | None = None
 
-    def write(self, data: bytes) -> int:  # type: ignore[override]
+    def write(self, data: bytes | memoryview) -> int:  # type: ignore[override]
         self.size += len(data)
+        if self.size > self._limit:
+            raise ConnectionError("the object has no end")
         if not self._error:
             try:
                 if not self.upload:
@@ -87,13 +64,13 @@ class StreamingMessages(DIMSEServiceProvider):
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
             self._streams = [stream for stream in self._streams if stream.upload]
-            self._streams.append(Stream(self._open))
+            self._streams.append(Stream(self._open, self._limit))
             self.message = DIMSEMessage()
             self.message.data_set = self._streams[-1]
+        unanswered = max(len(self._streams), self.msg_queue.qsize())
         if (
-            self._streams[-1].size > self._limit
-            or self.message.encoded_command_set.tell() > MAX_COMMAND_BYTES
-            or max(len(self._streams), self.msg_queue.qsize()) > MAX_UNANSWERED
+            self.message.encoded_command_set.tell() > MAX_COMMAND_BYTES
+            or unanswered > MAX_UNANSWERED
         ):
             hang_up(connection_of(self.assoc))
             return
@@ -101,6 +78,10 @@ class StreamingMessages(DIMSEServiceProvider):
             super().receive_primitive(primitive)
         except Exception:  # a garbled command would kill pynetdicom's thread
             hang_up(connection_of(self.assoc))
+
+    def open_stream(self) -> Stream | None:
+        """The data set that is arriving, once its first part is in."""
+        return self._streams[-1] if self.message and self._streams[-1].size else None
 
     def discard_all(self) -> None:
         for stream in self._streams:

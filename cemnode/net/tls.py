@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cemnode.config import ClientTls, ServerTls
+from cemnode.config.peers import ClientTls, ServerTls
 from cemnode.errors import ConfigError
 
 

@@ -8,15 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from PIL import Image
-from pydicom import Dataset
-
 from cemnode.analysis.results import StudyResult
 from cemnode.errors import CemnodeError, StorageFault, UnreadableObject
 from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output
+from cemnode.reports.preview import as_png
 from cemnode.study.roles import SiteRule
 
 _OWN_FILE = re.compile(rf"result\.json|({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
@@ -25,10 +23,10 @@ log = logging.getLogger(__name__)
 
 
 def find_studies(
-    paths: Sequence[Path], rules: Sequence[SiteRule], out: Path
+    paths: Sequence[Path], rules: Sequence[SiteRule], out: Path | None = None
 ) -> tuple[list[list[ImageFile]], dict[Path, str]]:
     """The files by study, and why each other file was passed over."""
-    studies, unreadable, out = defaultdict(list), {}, out.resolve()
+    studies, unreadable, out = defaultdict(list), {}, out and out.resolve()
     for path in dict.fromkeys(file for start in paths for file in _walk(start)):
         if path.parent.parent == out and _OWN_FILE.fullmatch(path.name):
             continue
@@ -62,7 +60,7 @@ def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -
     for output in outputs:
         (folder / f"{output.name}.dcm").write_bytes(output.content)
         if output.kind is OutputKind.HEATMAP:
-            _write_preview(output.dataset, folder / f"{output.name}.png")
+            (folder / f"{output.name}.png").write_bytes(as_png(output.content))
     (folder / "result.json").write_text(result.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
@@ -71,11 +69,6 @@ def folder_name(study_uid: str) -> str:
     if re.fullmatch(r"[0-9][0-9.]{0,63}", study_uid):
         return study_uid
     return "study-" + hashlib.sha256(study_uid.encode(errors="replace")).hexdigest()[:24]
-
-
-def _write_preview(capture: Dataset, path: Path) -> None:
-    picture = Image.frombytes("RGB", (capture.Columns, capture.Rows), capture.PixelData)
-    picture.save(path, compress_level=1)
 
 
 def _walk(start: Path) -> Iterator[Path]:

@@ -28,6 +28,7 @@ class Phantom:
     positions: tuple[Position, ...] = STANDARD_POSITIONS
     roles: tuple[Role, ...] = (Role.LOW_ENERGY, Role.HIGH_ENERGY, Role.RECOMBINED)
     shape: Shape = (2850, 2394)
+    name: str = ""  # of the patient, from which the UIDs follow; by default from the seed
 
     def anatomy(self, position: Position) -> Anatomy:
         random = np.random.default_rng([self.seed, STANDARD_POSITIONS.index(position)])
@@ -54,7 +55,11 @@ def simulate_study(phantom: Phantom) -> list[Dataset]:
         order = STANDARD_POSITIONS.index(position)
         acquired = datetime(2025, 1, 1, 9, 2) + timedelta(seconds=50 * order)
         exposure = Exposure(
-            f"Phantom{phantom.seed}", position.laterality, position.view, acquired, spacing
+            phantom.name or f"Phantom{phantom.seed}",
+            position.laterality,
+            position.view,
+            acquired,
+            spacing,
         )
         anatomy = phantom.anatomy(position)
         fields = {

@@ -1,22 +1,20 @@
 """The `cad_sr` output: a Mammography CAD SR (TID 4000), whose order and content are fixed.
 
-highdicom has no class for it and rejects by-reference items, so its leaves hang in plain data sets.
+highdicom rejects by-reference items, so its leaves hang in plain data sets.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import highdicom as hd
 import numpy as np
 from highdicom import sr
-from highdicom.sr.utils import collect_evidence
 from pydicom import Dataset
 from pydicom.sr.coding import Code
-from pydicom.uid import MammographyCADSRStorage
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import Finding
-from cemnode.reports import codes, identity, wording
+from cemnode.reports import codes, wording
 from cemnode.reports.codes import dcm
+from cemnode.reports.document import document
 from cemnode.reports.image_library import IMAGE_LIBRARY, library_entries
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.measurement_report import outline
@@ -29,32 +27,14 @@ PROPERTY, INFERRED, CONTAINS = "HAS PROPERTIES", "INFERRED FROM", "CONTAINS"
 
 
 def build(report: Report) -> list[Dataset]:
-    document = hd.SOPClass(
-        study_instance_uid=report.result.study_instance_uid,
-        sop_instance_uid=identity.new_uid(),
-        sop_class_uid=MammographyCADSRStorage,
-        instance_number=1,
-        modality="SR",
-        **identity.series_arguments(report, OutputKind.CAD_SR),
-    )
-    library = sr.ContainerContentItem(IMAGE_LIBRARY)
-    library.ContentSequence = sr.ContentSequence(library_entries(report, codes.BREASTS))
-    document.CurrentRequestedProcedureEvidenceSequence = collect_evidence(
-        list(report.sources.values()), library, study_instance_uid=document.StudyInstanceUID
-    )[0]
-    entries = [_node(entry) for entry in library.ContentSequence]
+    entries = [_node(entry) for entry in library_entries(report, codes.BREASTS)]
     for entry in entries:
         del entry.ConceptNameCodeSequence
     language = sr.CodeContentItem(codes.LANGUAGE, codes.ENGLISH, "HAS CONCEPT MOD")
     children = [language, _container(IMAGE_LIBRARY, CONTAINS, entries), _summary(report)]
     children += [_detections(report), _analyses(report)]
     title = sr.ContainerContentItem(dcm("111036", "Mammography CAD Report"), False, "4000")
-    document.update(_node(title, children))
-
-    document.CompletionFlag, document.VerificationFlag = "COMPLETE", "UNVERIFIED"
-    document.PerformedProcedureCodeSequence = []
-    document.ReferencedPerformedProcedureStepSequence = []
-    return [identity.sign(document, report, OutputKind.CAD_SR)]
+    return [document(report, OutputKind.CAD_SR, _node(title, children))]
 
 
 def _summary(report: Report) -> Dataset:

@@ -1,5 +1,6 @@
 """The attributes that every output shares: whose it is, what made it, and which version it is."""
 
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydicom.uid import generate_uid
 
 from cemnode import __version__
 from cemnode.reports.codes import REPLACED_REPORT
-from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY, put
 
@@ -69,25 +70,33 @@ def sign(output: Dataset, report: Report, kind: OutputKind) -> Dataset:
     study_uid = report.result.study_instance_uid
     replaced = [earlier for earlier in report.predecessors if earlier.kind is kind]
     if replaced and output.Modality == "SR":
-        output.PredecessorDocumentsSequence = [_document(study_uid, each) for each in replaced]
+        output.PredecessorDocumentsSequence = [
+            references(study_uid, {each.series_uid: [(each.sop_class_uid, each.sop_instance_uid)]})
+            for each in replaced
+        ]
     elif series := dict.fromkeys(earlier.series_uid for earlier in replaced):
         output.RelatedSeriesSequence = [_replaced_series(study_uid, uid) for uid in series]
     return output
 
 
-def _document(study_uid: str, earlier: Issued) -> Dataset:
-    instance, series, study = Dataset(), Dataset(), Dataset()
-    instance.ReferencedSOPClassUID = earlier.sop_class_uid
-    instance.ReferencedSOPInstanceUID = earlier.sop_instance_uid
-    series.SeriesInstanceUID, series.ReferencedSOPSequence = earlier.series_uid, [instance]
-    put(study, "StudyInstanceUID", study_uid)
-    study.ReferencedSeriesSequence = [series]
+def references(study_uid: str, by_series: Mapping[str, Sequence[tuple[str, str]]]) -> Dataset:
+    """A hierarchical reference to objects, each given by its SOP class and instance UID."""
+    study = _item(StudyInstanceUID=study_uid, ReferencedSeriesSequence=[])
+    for series_uid, objects in by_series.items():
+        instances = [_item(ReferencedSOPClassUID=c, ReferencedSOPInstanceUID=i) for c, i in objects]
+        series = _item(SeriesInstanceUID=series_uid, ReferencedSOPSequence=instances)
+        study.ReferencedSeriesSequence.append(series)
     return study
 
 
 def _replaced_series(study_uid: str, series_uid: str) -> Dataset:
-    item = Dataset()
-    put(item, "StudyInstanceUID", study_uid)
-    item.SeriesInstanceUID = series_uid
+    item = _item(StudyInstanceUID=study_uid, SeriesInstanceUID=series_uid)
     item.PurposeOfReferenceCodeSequence = [CodedConcept.from_code(REPLACED_REPORT)]
+    return item
+
+
+def _item(**values: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in values.items():
+        put(item, keyword, value)
     return item

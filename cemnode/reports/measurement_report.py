@@ -16,6 +16,7 @@ from cemnode import __version__
 from cemnode.analysis.results import Box, Bpe, Finding, ViewResult
 from cemnode.reports import codes, identity, wording
 from cemnode.reports.codes import dcm
+from cemnode.reports.document import document
 from cemnode.reports.image_library import IMAGE_LIBRARY, image_item, library_entries
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
@@ -42,16 +43,9 @@ def build(report: Report) -> list[Dataset]:
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
     root.ContentSequence = sr.ContentSequence([*_context(), *sections])
-    document = sr.Comprehensive3DSR(
-        evidence=[identity.anonymous(source) for source in report.sources.values()],
-        content=root,
-        sop_instance_uid=identity.new_uid(),
-        instance_number=1,
-        is_complete=True,
-        coding_schemes=codes.scheme_identification(),
-        **identity.series_arguments(report, OutputKind.SR),
-    )
-    return [identity.sign(document, report, OutputKind.SR)]
+    result = document(report, OutputKind.SR, root)
+    result.CodingSchemeIdentificationSequence = codes.scheme_identification()
+    return [result]
 
 
 def outline(box: Box) -> np.ndarray:

@@ -8,14 +8,14 @@ from pathlib import Path
 from uuid import uuid4
 
 from sqlalchemy import select
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from cemnode.config import NodeSettings
 from cemnode.errors import CemnodeError
 from cemnode.store import schema
 from cemnode.store.audit import Audit
-from cemnode.store.database import Database, cause_of
+from cemnode.store.catalogue import Catalogue
+from cemnode.store.database import Database, explained
 from cemnode.store.images import Images
 from cemnode.store.leases import Leases
 from cemnode.store.outbox import Outbox
@@ -23,6 +23,8 @@ from cemnode.store.retention import Retention
 from cemnode.store.spool import Spool, write_durably
 from cemnode.store.studies import Studies
 from cemnode.store.tables import FolderToken
+
+TOKEN_FILE = "token"
 
 
 @dataclass(frozen=True)
@@ -34,29 +36,26 @@ class Store:
     leases: Leases
     audit: Audit
     retention: Retention
+    catalogue: Catalogue
 
 
 @contextmanager
 def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]:
     """With SQLite, one process may be `serving`. Any number may look on and make requests."""
     folder = settings.data_dir
-    url = settings.database_url.get_secret_value() if settings.database_url else None
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     received, results = Spool(folder / "images"), Spool(folder / "outputs")
     with ExitStack() as stack:
-        database = stack.enter_context(closing(Database(folder, url)))
+        database = stack.enter_context(closing(Database(settings)))
         if alone := serving and not database.is_shared:
             stack.enter_context(_locked(folder))
-        try:
-            with database.write() as session, ExitStack() as upgrading:
-                database.lock_for_setup(session.connection())
-                if not schema.is_current(session.connection()):
-                    if not (alone or database.is_shared):  # an older node may still be running
-                        upgrading.enter_context(_locked(folder))
-                    schema.migrate(session.connection(), folder)
-                _pair(session, folder / "token", database.is_shared, received)
-        except DBAPIError as error:
-            raise CemnodeError(f"cannot use the database: {cause_of(error)}") from error
+        with explained(), database.write() as session, ExitStack() as upgrading:
+            database.lock_for_setup(session.connection())
+            if not schema.is_current(session.connection()):
+                if not (alone or database.is_shared):  # an older node may still be running
+                    upgrading.enter_context(_locked(folder))
+                schema.migrate(session.connection(), folder)
+            _pair(session, folder / TOKEN_FILE, database.is_shared, received)
         leases = Leases(database)
         if alone:  # whatever was under way died with the last process
             leases.end_all()
@@ -70,6 +69,7 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             leases,
             Audit(database),
             Retention(database, received, results),
+            Catalogue(database),
         )
 
 

@@ -1,6 +1,7 @@
 """SQLite or PostgreSQL behind one interface. Only this file tells them apart."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from sqlite3 import Connection as SqliteConnection
 
@@ -9,7 +10,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session, sessionmaker
 
-from cemnode.errors import ConfigError
+from cemnode.config import NodeSettings
+from cemnode.errors import CemnodeError, ConfigError
 from cemnode.store.tables import Base
 
 SQLITE_FILE = "cemnode.sqlite"
@@ -26,12 +28,12 @@ _SETUP_LOCK = 0xCE3  # any number that all processes agree on
 
 
 class Database:
-    def __init__(self, folder: Path, url: str | None) -> None:
-        self.is_shared = url is not None
-        if url is None:
-            self.writer, self._reader = _sqlite_engines(folder / SQLITE_FILE)
+    def __init__(self, settings: NodeSettings) -> None:
+        self.is_shared = settings.database_url is not None
+        if url := settings.database_url:
+            self.writer = self._reader = _postgresql_engine(url.get_secret_value())
         else:
-            self.writer = self._reader = _postgresql_engine(url)
+            self.writer, self._reader = _sqlite_engines(settings.data_dir / SQLITE_FILE)
         self.read = sessionmaker(self._reader, expire_on_commit=False)
         self._write = sessionmaker(self.writer, expire_on_commit=False)
 
@@ -58,9 +60,14 @@ class Database:
         self.writer.dispose()
 
 
-def cause_of(error: DBAPIError) -> str:
-    """The driver's first line; further ones may quote values."""
-    return str(error.orig).partition("\n")[0]
+@contextmanager
+def explained() -> Iterator[None]:
+    """Keep the driver's first line; further ones may quote values."""
+    try:
+        yield
+    except DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise CemnodeError(f"cannot use the database: {cause}") from error
 
 
 def _sqlite_engines(path: Path) -> tuple[Engine, Engine]:

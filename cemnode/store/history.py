@@ -22,9 +22,13 @@ def hashed_views(result: StudyResult) -> frozenset[str]:
     return frozenset(hashed(view.recombined_uid) for view in result.views)
 
 
+def buried_history(session: Session, study_uid: str) -> History:
+    buried = session.scalar(select(Tombstone.history).filter_by(study_hash=hashed(study_uid)))
+    return History.model_validate_json(buried) if buried else History()
+
+
 def history_of(session: Session, study: Study) -> History:
-    buried = session.scalar(select(Tombstone.history).filter_by(study_hash=hashed(study.uid)))
-    history = History.model_validate_json(buried) if buried else History()
+    history = buried_history(session, study.uid)
     versions = select(Version).filter_by(study_id=study.id).order_by(Version.number)
     for version in session.scalars(versions).all():
         rows, result = version.outputs, StudyResult.model_validate_json(version.result)

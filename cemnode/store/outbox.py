@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from cemnode.config import Destination
+from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.store.audit import Action, record
 from cemnode.store.database import Database
@@ -54,6 +54,10 @@ class Outbox:
     def pending_destinations(self) -> set[str]:
         with self.database.read() as session:
             return set(session.scalars(select(Delivery.destination).where(_PENDING).distinct()))
+
+    def has_pending(self, study_uid: str) -> bool:
+        with self.database.read() as session:
+            return bool(_study_uids(session, _PENDING, Study.uid == study_uid))
 
     def mark_sent(self, delivery: Delivery) -> None:
         change = update(Delivery).filter_by(id=delivery.id, output_id=delivery.output_id)

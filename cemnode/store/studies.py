@@ -11,7 +11,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.errors import UnknownStudy
 from cemnode.store.audit import Action, record
 from cemnode.store.database import Database
-from cemnode.store.history import History, history_of
+from cemnode.store.history import History, buried_history, history_of
 from cemnode.store.tables import (
     Delivery,
     DeliveryState,
@@ -86,6 +86,11 @@ class Studies:
     def history(self, study: Study) -> History:
         with self.database.read() as session:
             return history_of(session, study)
+
+    def was_reported(self, uid: str) -> bool:
+        """Of a study that has been deleted."""
+        with self.database.read() as session:
+            return buried_history(session, uid).delivered_views is not None
 
     def request(self, uid: str, request: Request, by: str) -> None:
         with self.database.write() as session:

@@ -48,7 +48,7 @@ class Header:
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
-        role, reason, may_be_cem = classify(dataset, rules)
+        role, reason, is_cem = classify(dataset, rules)
         position, doubt = read_position(dataset)
         rows, columns = int(number(dataset, "Rows") or 0), int(number(dataset, "Columns") or 0)
         fault = ""
@@ -62,7 +62,7 @@ class Header:
             study_uid=text(dataset, "StudyInstanceUID"),
             patient=Patient.from_dataset(dataset),
             role=role,
-            is_cem=may_be_cem or role is not Role.OTHER,
+            is_cem=is_cem,
             reason=reason,
             faulty=bool(fault),
             position=position,

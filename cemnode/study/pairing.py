@@ -31,6 +31,13 @@ def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, 
     return pairs
 
 
+def basis(image: Header, partner: Header) -> str:
+    """Why `pair` matched these."""
+    if _by_origin(image, partner) is not None:
+        return "a shared source"
+    return "acquisition time" if _by_time(image, partner) is not None else "being the only one"
+
+
 def _nearest(distances: Iterable[tuple[str, str, float]]) -> dict[str, str]:
     """For each first UID, the second that is strictly nearer than all others."""
     choices = defaultdict(list)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from pydantic import Field, field_validator
 from pydicom import Dataset, uid
@@ -67,34 +68,36 @@ _NOT_ROUTINE_CEM = {
 _UNKNOWN_CONTRAST_TERMS = {"POST_CONTRAST", "IODINE", "CESM", "CEM"}
 
 
-def classify(dataset: Dataset, rules: Sequence[SiteRule]) -> tuple[Role, str, bool]:
-    """The role; for OTHER, why; and whether the object may be CEM all the same."""
+class Classification(NamedTuple):
+    role: Role
+    why: str
+    is_cem: bool = False  # also true for a contrast image of unknown role
+
+
+def classify(dataset: Dataset, rules: Sequence[SiteRule]) -> Classification:
     sop_class = uid.UID(text(dataset, "SOPClassUID"), validation_mode=IGNORE)
     if sop_class not in MAMMOGRAM_CLASSES:
         kind = sop_class.name if sop_class.keyword else "an unknown SOP class"
-        return Role.OTHER, f"not a 2D mammogram ({kind})", False
+        return Classification(Role.OTHER, f"not a 2D mammogram ({kind})")
 
     image_type = [term.upper() for term in texts(dataset, "ImageType")]
     terms = image_type[2:]
     # These come before site rules, which often match descriptions that such images share.
     for prefixes, reason in _NOT_ROUTINE_CEM.items():
         if any(term.startswith(prefixes) for term in terms):
-            return Role.OTHER, reason, False
+            return Classification(Role.OTHER, reason)
     for number, rule in enumerate(rules, 1):
         if rule.fits(dataset):
-            return rule.role, f"site rule {number}" if rule.role is Role.OTHER else "", False
+            return Classification(rule.role, f"site rule {number}", rule.role is not Role.OTHER)
     if image_type[1:2] == ["SECONDARY"]:
-        return Role.OTHER, "a secondary copy", False
+        return Classification(Role.OTHER, "a secondary copy")
 
-    roles = {_TERMS[term] for term in terms if term in _TERMS}
-    if Role.RECOMBINED in roles:
-        return Role.RECOMBINED, "", False
-    if len(roles) == 1:
-        return roles.pop(), "", False
-    if roles or _UNKNOWN_CONTRAST_TERMS.intersection(terms):
-        return (
-            Role.OTHER,
-            "its Image Type does not tell LE, HE and REC apart; add a site rule",
-            True,
-        )
-    return Role.OTHER, "an ordinary mammogram, with no contrast term in its Image Type", False
+    found = {_TERMS[term]: term for term in terms if term in _TERMS}
+    if Role.RECOMBINED in found or len(found) == 1:
+        role = Role.RECOMBINED if Role.RECOMBINED in found else next(iter(found))
+        return Classification(role, f"its Image Type has {found[role]}", is_cem=True)
+    if found or _UNKNOWN_CONTRAST_TERMS.intersection(terms):
+        why = "its Image Type does not tell LE, HE and REC apart; add a site rule"
+        return Classification(Role.OTHER, why, is_cem=True)
+    why = "an ordinary mammogram, with no contrast term in its Image Type"
+    return Classification(Role.OTHER, why)

@@ -15,12 +15,12 @@ FLAGS = [
 
 
 @contextmanager
-def chromium(width=1400, height=900):
+def chromium(**options):
     """Yields a page."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         try:
-            size = {"width": width, "height": height}
-            yield browser.new_context(viewport=size, service_workers="block").new_page()
+            size = {"width": 1400, "height": 900}
+            yield browser.new_context(viewport=size, service_workers="block", **options).new_page()
         finally:
             browser.close()

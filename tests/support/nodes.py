@@ -5,16 +5,17 @@ from contextlib import ExitStack, contextmanager
 from pydicom import uid
 from pynetdicom import AE, evt
 
+from cemnode.cli.serve import running
 from cemnode.config import read_config
 from cemnode.net.entity import connection_of, hang_up
-from cemnode.node.service import run_node
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES
 from tests.support.peers import LOOPBACK, free_port, storescp, storescu, wait_for, write_config
 
 
 class Started:
-    def __init__(self, node, config, folder, received):
+    def __init__(self, node, console, config, folder, received):
+        self.console = console
         self.port, self.data, self.metrics = node.port, node.data, node.metrics
         self.config, self.folder, self.received = config, folder, received
         self.pacs_port = config.destinations[0].port
@@ -27,6 +28,10 @@ class Started:
     def send(self, *images):
         sent = self.offer(*images)
         assert sent.stderr.count("Store Response (Success)") == len(images), sent.stderr
+
+    def arguments(self, *words):
+        """A command line for this node."""
+        return [*map(str, words), "--config", str(self.folder / "node.toml")]
 
     def analysed(self):
         wait_for(lambda: not self.data.studies.waiting())
@@ -53,10 +58,10 @@ class Started:
 def started(folder, quiet_seconds=600, with_pacs=True, pacs_port=None, **tables):
     pacs_port = pacs_port or free_port()
     tables["limits"] = {"workers": 1} | tables.get("limits", {})
-    config = read_config(write_config(folder, 0, pacs_port, quiet_seconds, **tables))
+    config = read_config(write_config(folder, free_port(), pacs_port, quiet_seconds, **tables))
     with ExitStack() as stack:
         received = with_pacs and stack.enter_context(storescp(folder / "pacs", pacs_port))
-        yield Started(stack.enter_context(run_node(config)), config, folder, received)
+        yield Started(*stack.enter_context(running(config)), config, folder, received)
 
 
 @contextmanager

@@ -96,7 +96,7 @@ def serve(config, port, prefix=()):
 
 
 @contextmanager
-def orthanc(folder, dicom_port, node_port, **more_settings):
+def orthanc(folder, dicom_port, node_port, headers=None, **more_settings):
     """Yields a function that calls its REST interface, which is at that function's `url`."""
     http_port = free_port()
     settings = {
@@ -114,7 +114,7 @@ def orthanc(folder, dicom_port, node_port, **more_settings):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(path, body=None):
-        with opener.open(call.url + path, body) as reply:
+        with opener.open(urllib.request.Request(call.url + path, body, headers or {})) as reply:
             content = reply.read()
             return json.loads(content) if "json" in reply.headers["Content-Type"] else content
 

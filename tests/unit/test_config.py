@@ -1,11 +1,15 @@
+import json
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from cemnode.config import read_config
+from cemnode.config import Config, read_config
 from cemnode.errors import ConfigError
+from cemnode.settings_file import Strict
 
+ROOT = Path(__file__).parents[2]
 DESTINATION = '[[destinations]]\nname = "a"\nae_title = "A"\nhost = "127.0.0.1"\nport = 1\n'
 
 
@@ -15,8 +19,61 @@ def read(tmp_path, text, encoding="utf-8"):
 
 
 def test_the_example_is_valid():
-    config = read_config(Path(__file__).parents[2] / "conf" / "cemnode.toml")
-    assert config.destinations[0].outputs == ("sr", "heatmap")
+    config = read_config(ROOT / "conf" / "cemnode.toml")
+    assert (config.destinations[0].outputs, config.console) == (("sr", "heatmap"), None)
+
+
+def tables_of(model, name=""):
+    """Each table's name and model."""
+    yield name, model
+    for key, field in model.model_fields.items():
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, Strict):
+                yield from tables_of(kind, f"{name}.{key}".lstrip("."))
+
+
+def test_the_reference_names_every_key_with_its_default_and_no_other():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    documented = {
+        name: dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", rows, re.MULTILINE))
+        for name, rows in re.findall(r"^## `\[+([\w.]+)\]+`\n(.*?)(?=^## |\Z)", page, re.M | re.S)
+    }
+    tables = dict(list(tables_of(Config))[1:])
+    assert documented.keys() == tables.keys()
+    for name, model in tables.items():
+        fields = {k: f for k, f in model.model_fields.items() if f"{name}.{k}" not in tables}
+        assert documented[name].keys() == fields.keys(), name
+        for key, field in fields.items():
+            if field.is_required():
+                assert documented[name][key] == "required", key
+            elif field.default and not field.default_factory:
+                assert documented[name][key] == f"`{json.dumps(field.default, default=str)}`", key
+
+
+def test_variables_win_over_the_file_and_secrets_come_from_files(tmp_path, monkeypatch):
+    (tmp_path / "secret").write_text("from a file\r\n", "utf-8-sig")
+    variables = {
+        "NODE__PORT": "104",
+        "NODE__RETENTION_DAYS": "inf",
+        "CONSOLE__PASSWORD_FILE": "secret",
+        "DESTINATIONS__A__OUTPUTS": "SR, gsps",
+        "DESTINATIONS__WEB__URL": "https://pacs.invalid/",
+        "DESTINATIONS__WEB__TOKEN": "1234",
+        "SOURCES__MG_1__ADDRESSES": "192.0.2.0/24",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"CEMNODE_{name}", value)
+    config = read(tmp_path, DESTINATION + '[console]\npassword = "overridden"')
+    assert (config.node.port, config.node.retention_days) == (104, float("inf"))
+    assert config.console.password.get_secret_value() == "from a file"
+    assert config.destinations[0].outputs == ("sr", "gsps")
+    assert config.destinations[1].headers == {"Authorization": "Bearer 1234"}
+    assert (config.sources[0].ae_title, len(config.sources[0].addresses)) == ("MG_1", 1)
+    assert "from a file" not in repr(config)
+
+    monkeypatch.setenv("CEMNODE_NODE__PROT", "1")
+    with pytest.raises(ConfigError, match=r"CEMNODE_NODE__PROT.*node\.prot: unknown key"):
+        read(tmp_path, DESTINATION)
 
 
 def test_defaults_are_loopback_and_a_folder_beside_the_file(tmp_path):
@@ -40,6 +97,14 @@ def test_a_file_saved_on_windows(tmp_path):
         ("[node]\nport = true", "node.port"),
         ('[node]\nae_title = "SEVENTEEN_LETTERS"', "1 to 16"),
         ('[[rules]]\nrole = "REC"\nmatch = { Imagetype = "X" }', "Imagetype is not the keyword"),
+        ("[console]", "console.password: Field required"),
+        ('[console]\npassword_file = "absent"', "cannot read"),
+        ("[node]\nretention_days = nan", "node.retention_days"),
+        ('[node]\ndatabase_url = "mysql://x"', "must start with postgresql://"),
+        ('[[destinations]]\nname = "a"\nhost = "h"', "give ae_title and port"),
+        ('[[destinations]]\nname = "a"\nurl = "http://me:pw@h"', "no credentials"),
+        (DESTINATION + 'url = "http://h"', "not both"),
+        ('[[sources]]\nae_title = "A"\naddresses = ["pacs"]', "sources[1].addresses[1]"),
         ("[node", "not valid TOML"),
     ],
 )

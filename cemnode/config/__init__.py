@@ -1,4 +1,4 @@
-"""The node's configuration file."""
+"""The node's configuration."""
 
 import os
 from pathlib import Path
@@ -8,25 +8,23 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    IPvAnyNetwork,
     NonNegativeInt,
     PositiveInt,
     SecretStr,
     TypeAdapter,
-    ValidationInfo,
+    ValidationError,
     model_validator,
 )
 
+from cemnode.config.environment import apply_environment
+from cemnode.config.fields import AeTitle, Host, Location, Port, WithSecrets, lower_case
+from cemnode.config.peers import Destination, OrthancSettings, ServerTls, Source
+from cemnode.errors import ConfigError
 from cemnode.reports.kinds import DEFAULT_OUTPUTS, OutputKind
-from cemnode.settings_file import Strict, read_settings
+from cemnode.settings_file import Strict, describe, read_settings
 from cemnode.study.roles import SiteRule
 
-
-def _ae_title(title: str) -> str:
-    title = title.strip()
-    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable() and "\\" not in title):
-        raise ValueError("an AE title has 1 to 16 ASCII characters and no backslash")
-    return title
+LOOPBACK = "127.0.0.1"
 
 
 def _postgresql(url: SecretStr) -> SecretStr:
@@ -35,50 +33,26 @@ def _postgresql(url: SecretStr) -> SecretStr:
     return url
 
 
-def _lower_case(value: object) -> str:
-    return str(value).strip().lower()
-
-
 def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, 8)
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path()) / path.expanduser()
+def reachable(host: str) -> str:
+    """The address at which this machine finds a server that listens on `host`."""
+    return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
 
 
-AeTitle = Annotated[str, AfterValidator(_ae_title)]
-# As text, so that "104" is a port and true is not.
-Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(str)]
-Host = Annotated[str, Field(min_length=1)]
-Location = Annotated[Path, AfterValidator(_beside_the_file)]
-Kind = Annotated[OutputKind, BeforeValidator(_lower_case)]
-
-
-class ServerTls(Strict):
-    certificate: Location
-    key: Location | None = None
-    client_authority: Location | None = None
-
-
-class ClientTls(Strict):
-    authority: Location | None = None
-    server_name: Host | None = None
-    certificate: Location | None = None
-    key: Location | None = None
-
-
-class NodeSettings(Strict):
+class NodeSettings(WithSecrets):
     ae_title: AeTitle = "CEMNODE"
-    host: Host = "127.0.0.1"
+    host: Host = LOOPBACK
     port: Port = 11112
     data_dir: Location = Field(default=Path("data"), validate_default=True)
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
     quiet_seconds: float = Field(default=120, ge=0, le=86_400)
     retry_hours: float = Field(default=72, gt=0)
     retention_days: float = Field(default=30, gt=0, allow_inf_nan=True)
-    log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower_case)] = "text"
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(lower_case)] = "text"
     tls: ServerTls | None = None
 
 
@@ -96,18 +70,16 @@ class Limits(Strict):
         return self.object_megabytes * 10**6
 
 
-class Source(Strict):
-    ae_title: AeTitle
-    addresses: tuple[IPvAnyNetwork, ...] = ()
+class ConsoleSettings(WithSecrets):
+    host: Host = LOOPBACK
+    port: Port = 8080
+    user: str = Field(default="admin", pattern=r"^[^:]+$")
+    password: SecretStr = Field(min_length=8)
+    allowed_hosts: tuple[Host, ...] = ()
 
-
-class Destination(Strict):
-    name: str = Field(min_length=1, max_length=64)
-    ae_title: AeTitle
-    host: Host
-    port: Port = Field(ge=1)
-    outputs: tuple[Kind, ...] = Field(default=DEFAULT_OUTPUTS, min_length=1)
-    tls: ClientTls | None = None
+    def url(self, port: int | None = None) -> str:
+        host = reachable(self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{port or self.port}"
 
 
 class ModelSettings(Strict):
@@ -127,14 +99,24 @@ class Config(Strict):
     destinations: tuple[Destination, ...] = ()
     rules: tuple[SiteRule, ...] = ()
     models: ModelSettings = ModelSettings()
-    limits: Limits = Field(default_factory=Limits)
     results: ResultSettings = ResultSettings()
+    limits: Limits = Field(default_factory=Limits)
+    console: ConsoleSettings | None = None
+    orthanc: OrthancSettings | None = None
 
     @model_validator(mode="after")
     def _distinct_destinations(self) -> Self:
         if len({destination.name for destination in self.destinations}) < len(self.destinations):
             raise ValueError("destinations: two have the same name")
         return self
+
+    def destinations_named(self, name: str) -> list[Destination]:
+        """All of them if `name` is empty."""
+        if chosen := [to for to in self.destinations if name in ("", to.name)]:
+            return chosen
+        raise ConfigError(
+            f"there is no destination {name!r}" if name else "there is no destination"
+        )
 
     @property
     def outputs(self) -> set[OutputKind]:
@@ -143,4 +125,10 @@ class Config(Strict):
 
 
 def read_config(path: Path) -> Config:
-    return read_settings(path, TypeAdapter(Config))
+    values = read_settings(path, TypeAdapter(dict[str, object]))
+    variables = apply_environment(values, os.environ)
+    try:
+        return Config.model_validate(values, context={"folder": path.resolve().parent})
+    except ValidationError as error:
+        origin = f"{path} with {', '.join(variables)}" if variables else path
+        raise ConfigError(f"{origin}: {describe(error)}") from None

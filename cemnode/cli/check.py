@@ -1,0 +1,117 @@
+"""`cemnode check`. It changes nothing, so that root leaves no file that the service cannot open."""
+
+import argparse
+import errno
+import os
+import shutil
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from urllib.parse import urlsplit
+
+from cemnode.analysis.models import Models
+from cemnode.config import LOOPBACK, Config, read_config
+from cemnode.config.peers import Destination
+from cemnode.errors import CemnodeError
+from cemnode.net.destinations import examine
+from cemnode.net.tls import server_context
+from cemnode.store.database import Database, explained
+
+Check = Callable[[], str]  # says what it found, or raises what is wrong and how to fix it
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = read_config(arguments.config)
+    print(f"ok       configuration: {arguments.config}")
+    checks, problems = dict(_checks(config)), 0
+    with ThreadPoolExecutor(len(checks)) as pool:
+        for name, future in {name: pool.submit(check) for name, check in checks.items()}.items():
+            try:
+                print(f"ok       {name}: {future.result()}", flush=True)
+            except CemnodeError as error:
+                print(f"PROBLEM  {name}: {error}", flush=True)
+                problems += 1
+    print(f"{problems} to fix." if problems else "All is well.")
+    return int(bool(problems))
+
+
+def _checks(config: Config) -> Iterator[tuple[str, Check]]:
+    yield "sources", partial(_sources, config)
+    yield "DICOM port", partial(_port, config.node.host, config.node.port)
+    if config.console:
+        yield "console port", partial(_port, config.console.host, config.console.port)
+    yield "data folder", partial(_folder, config)
+    yield "database", partial(_database, config)
+    yield "models", partial(_models, config)
+    for to in config.destinations:
+        yield f"destination {to.name}", partial(_destination, config, to)
+    if not config.destinations:
+        yield "destinations", lambda: "none, so results stay in the node"
+    if config.orthanc:
+        yield "Orthanc", partial(_orthanc, config)
+
+
+def _sources(config: Config) -> str:
+    if not config.sources:
+        raise CemnodeError("nobody may send; list each sender under [[sources]]")
+    if config.node.tls:
+        server_context(config.node.tls)
+    titles = ", ".join(source.ae_title for source in config.sources)
+    return f"{titles} may call {config.node.ae_title}{' over TLS' * bool(config.node.tls)}"
+
+
+def _port(host: str, port: int) -> str:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+        state = "is free"
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            fix = "a port above 1023" if error.errno == errno.EACCES else "a host of this machine"
+            raise CemnodeError(f"cannot listen on {host}:{port}; choose {fix}") from error
+        state = "is in use, as it should be only while the node runs"
+    return f"{host}:{port} {state}{'; other machines cannot reach it' * (host == LOOPBACK)}"
+
+
+def _folder(config: Config) -> str:
+    folder = config.node.data_dir
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise CemnodeError(f"this user cannot write to {nearest}; change data_dir or its owner")
+    free = shutil.disk_usage(nearest).free
+    if free < config.limits.free_disk_megabytes * 1e6:
+        raise CemnodeError(
+            f"only {free / 1e6:.0f} MB are free, so images would be refused; make room"
+        )
+    return f"{folder}, {free / 1e9:.0f} GB free"
+
+
+def _database(config: Config) -> str:
+    if not config.node.database_url:
+        return "SQLite, in the data folder"
+    with closing(Database(config.node)) as database, explained(), database.writer.connect():
+        return "PostgreSQL answers"
+
+
+def _models(config: Config) -> str:
+    models = Models.read(config.models.detector, config.models.bpe)
+    models.prepare()
+    manifests = models.detector.manifest, models.classifier.manifest
+    return ", ".join(f"{manifest.name} {manifest.version}" for manifest in manifests)
+
+
+def _destination(config: Config, to: Destination) -> str:
+    if problem := examine(config.node.ae_title, to):
+        raise CemnodeError(problem)
+    is_remote = urlsplit(to.url).hostname not in (LOOPBACK, "localhost", "::1")
+    is_exposed = to.headers and to.url.startswith("http:") and is_remote
+    return f"{to.address} answers" + "; its credentials travel unencrypted" * bool(is_exposed)
+
+
+def _orthanc(config: Config) -> str:
+    from cemnode.cli.orthanc import listed_title, orthanc_of
+
+    with orthanc_of(config) as orthanc:
+        return f"it answers, and may send as {listed_title(orthanc, config)}"

@@ -1,0 +1,71 @@
+"""`cemnode orthanc`"""
+
+import argparse
+from collections import Counter
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from tqdm import tqdm
+
+from cemnode.cli.studies import existing_store
+from cemnode.config import LOOPBACK, Config, reachable, read_config
+from cemnode.config.peers import OrthancSettings
+from cemnode.errors import CemnodeError
+from cemnode.net.orthanc import Orthanc, open_orthanc
+from cemnode.node.backfill import Backfill
+
+
+def orthanc_of(config: Config) -> AbstractContextManager[Orthanc]:
+    return open_orthanc(config.orthanc or OrthancSettings())
+
+
+def listed_title(orthanc: Orthanc, config: Config) -> str:
+    if (title := orthanc.ae_title) not in {source.ae_title for source in config.sources}:
+        raise CemnodeError(f"the node would refuse Orthanc; list {title!r} under [[sources]]")
+    return title
+
+
+def register(arguments: argparse.Namespace) -> int:
+    config = read_config(arguments.config)
+    node, host = config.node, arguments.host or reachable(config.node.host)
+    is_remote = config.orthanc and urlsplit(config.orthanc.url).hostname not in (
+        LOOPBACK,
+        "localhost",
+    )
+    if not node.port:
+        raise CemnodeError("Orthanc needs a fixed port; set one under [node]")
+    if is_remote and host == LOOPBACK and not arguments.host:
+        raise CemnodeError("Orthanc is on another machine; give this one's address with --host")
+    with orthanc_of(config) as orthanc:
+        listed_title(orthanc, config)
+        orthanc.register(node.ae_title, host, node.port, tls=bool(node.tls))
+        print(f"Orthanc knows {node.ae_title} at {host}:{node.port} as {orthanc.modality!r}.")
+        print("It forgets that at a restart, unless its DicomModalitiesInDatabase is true.")
+        is_reached = orthanc.reaches_the_node()
+    print(
+        "Its echo reaches the node." if is_reached else "Its echo fails; is cemnode serve running?"
+    )
+    return 0
+
+
+def backfill(arguments: argparse.Namespace) -> int:
+    config, outcomes = read_config(arguments.config), Counter[str]()
+    if (span := (arguments.last - arguments.first).days) < 0:
+        raise CemnodeError("--from is after --to")
+    with orthanc_of(config) as orthanc, existing_store(config) as data:
+        listed_title(orthanc, config)
+        work = Backfill(config, data, orthanc, arguments.spare_gigabytes * 1e9, arguments.dry_run)
+        try:
+            with tqdm(range(span + 1), unit="day", disable=None) as days:
+                for day in (arguments.first + timedelta(days=number) for number in days):
+                    for orthanc_id, uid in orthanc.mammography_studies(day).items():
+                        outcomes[work.one_study(orthanc_id, uid)] += 1
+                        days.set_postfix_str(f"{day}: {_counts(outcomes)}")
+        finally:
+            print(f"Mammography studies: {_counts(outcomes) or 'none'}.")
+    return int(bool(outcomes["failed"]))
+
+
+def _counts(outcomes: Counter[str]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())

@@ -1,0 +1,123 @@
+"""`cemnode studies` and `cemnode audit`. They work on the database, whether or not a node runs."""
+
+import argparse
+import getpass
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cemnode.analysis.results import NOTICE
+from cemnode.cli.terminal import plain, print_table
+from cemnode.config import Config, read_config
+from cemnode.errors import CemnodeError
+from cemnode.reports import wording
+from cemnode.store.catalogue import moment
+from cemnode.store.data_folder import TOKEN_FILE, Store, open_store
+from cemnode.store.database import SQLITE_FILE, explained
+from cemnode.store.lines import State
+from cemnode.store.tables import Request
+
+CLOCK = "%Y-%m-%d %H:%M:%S"
+
+
+@contextmanager
+def existing_store(config: Config) -> Iterator[Store]:
+    folder = config.node.data_dir
+    if not any((folder / name).exists() for name in (TOKEN_FILE, SQLITE_FILE)):
+        raise CemnodeError(f"no node has run with the data folder {folder}; check --config")
+    with open_store(config.node) as data, explained():
+        yield data
+
+
+def list_studies(arguments: argparse.Namespace) -> int:
+    words, state = " ".join(arguments.words), arguments.state and State(arguments.state)
+    with existing_store(read_config(arguments.config)) as data:
+        lines = data.catalogue.search(words, state, arguments.limit, arguments.offset)
+    if arguments.json:
+        print(json.dumps([line.model_dump(mode="json") for line in lines], indent=2))
+        return 0
+    rows = [
+        (f"{s.last_received:{CLOCK}}", s.state, s.patient_name, s.patient_id, s.accession, s.uid)
+        for s in lines
+    ]
+    print_table([("LAST IMAGE", "STATE", "PATIENT", "ID", "ACCESSION", "STUDY UID"), *rows])
+    return 0
+
+
+def show_study(arguments: argparse.Namespace) -> int:
+    with existing_store(read_config(arguments.config)) as data:
+        study = data.catalogue.story(arguments.uid)
+    if arguments.json:
+        print(study.model_dump_json(indent=2))
+        return 0
+    lines = [f"{study.patient_name}, ID {study.patient_id}, accession {study.accession}"]
+    lines += [f"State: {study.state}", study.note]
+    if result := study.result:
+        lines += [NOTICE, wording.headline(result), wording.bpe_summary(result), *result.reasons]
+        lines += [f"Missing views: {', '.join(result.missing_views)}"] * bool(result.missing_views)
+    print("\n".join(map(plain, filter(None, lines))))
+    tables: dict[str, list[tuple[str, ...]]] = {
+        "Images": [(each.label, each.use, each.uid) for each in study.images],
+        "Deliveries": [
+            (d.destination, f"v{d.version}", d.output, d.state, d.error or "")
+            for d in study.deliveries
+        ],
+        "Timeline": [(f"{each.at:{CLOCK}}", each.action, each.detail) for each in study.timeline],
+    }
+    for title, rows in tables.items():
+        print(f"\n{title}{'' if rows else ': none'}")
+        print_table(rows, indent="  ")
+    return 0
+
+
+def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Callable[..., int]:
+    def run(arguments: argparse.Namespace) -> int:
+        config = read_config(arguments.config)
+        with existing_store(config) as data:
+            done = act(arguments, config, data, f"{_user()} at the command line")
+        print(json.dumps({"uid": arguments.uid, "done": done}) if arguments.json else f"{done}.")
+        return 0
+
+    return run
+
+
+@_action
+def resend_study(arguments: argparse.Namespace, config: Config, data: Store, by: str) -> str:
+    count = data.outbox.resend(arguments.uid, config.destinations_named(arguments.to), by)
+    return f"Queued {count} objects for the running node to send"
+
+
+@_action
+def reprocess_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    data.studies.request(arguments.uid, Request.AGAIN, by)
+    return "Queued for the running node to analyse"
+
+
+@_action
+def resolve_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    data.images.resolve(arguments.uid, arguments.keep == "later", by)
+    return f"Kept the {arguments.keep} copies, and queued the study for analysis"
+
+
+@_action
+def delete_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    data.retention.delete(arguments.uid, by, arguments.force, arguments.forget)
+    return "Deleted"
+
+
+def audit(arguments: argparse.Namespace) -> int:
+    with existing_store(read_config(arguments.config)) as data:
+        for event in data.audit.events(arguments.study):
+            at = moment(event.at).isoformat(timespec="seconds")
+            line = {"at": at, "study": event.study_hash, "object": event.object_hash}
+            line |= {"action": event.action, "detail": event.detail}
+            text = f"{at}  {event.study_hash[:8]:8}  {event.action}: {plain(event.detail)}"
+            print(json.dumps(line) if arguments.json else text)
+    return 0
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "a user"

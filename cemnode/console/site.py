@@ -1,0 +1,46 @@
+"""The pages about the node itself: its peers and its models."""
+
+from flask import Blueprint, render_template, request
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from cemnode.analysis.bundle import Bundle
+from cemnode.analysis.models import Models
+from cemnode.config import Config
+from cemnode.net.destinations import examine
+from cemnode.store.data_folder import Store
+
+# A card is a researcher's text, and the console links to no other host.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image"])
+_MARKDOWN.add_render_rule("link_open", lambda *_: "")
+_MARKDOWN.add_render_rule("link_close", lambda *_: "")
+
+
+def site_pages(config: Config, data: Store, models: Models) -> Blueprint:
+    pages = Blueprint("site", __name__)
+    bundles = [(each.manifest, _card(each)) for each in (models.detector, models.classifier)]
+
+    @pages.route("/peers", methods=["GET", "POST"])
+    def peers() -> str:
+        echoed = config.destinations_named(request.form["echo"]) if request.method == "POST" else []
+        return render_template(
+            "peers.html",
+            echoes={to.name: examine(config.node.ae_title, to) for to in echoed},
+            unsent=data.catalogue.backlog().deliveries,
+            refusals=data.audit.refusals(),
+        )
+
+    @pages.get("/models")
+    def models_in_use() -> str:
+        return render_template("models.html", bundles=bundles)
+
+    return pages
+
+
+def _card(bundle: Bundle) -> Markup:
+    """Read at the start, like the weights."""
+    path = bundle.folder and bundle.folder / "README.md"
+    text = (
+        path.read_text("utf-8", errors="replace") if path and path.is_file() else "It has no card."
+    )
+    return Markup(_MARKDOWN.render(text))

@@ -1,0 +1,60 @@
+"""Read PDUs within limits, and the bulk of an object without pynetdicom's copies of it."""
+
+import struct
+import time
+from collections.abc import Callable
+
+from pynetdicom.transport import AssociationSocket
+
+from cemnode.net.entity import MAX_PDU_BYTES
+from cemnode.net.streaming import Stream
+
+LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
+_PDU_HEAD = struct.Struct(">BxL")  # type, length
+_VALUE_HEAD = struct.Struct(">LxB")  # length, control flags
+_P_DATA, _MORE_OF_A_DATA_SET = 4, 0
+
+
+class PduReader(AssociationSocket):
+    """pynetdicom asks for a PDU's head, then for its body. An `OSError` makes it hang up."""
+
+    open_stream: Callable[[], Stream | None]
+    _body_begun: bytes | None = None
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        if self._body_begun is None:
+            return self._next_head()
+        begun, self._body_begun = self._body_begun, None
+        return bytearray(begun) + self._read(nr_bytes - len(begun))
+
+    def _next_head(self) -> bytearray:
+        """PDUs that hold just a middle part of the open data set go straight to its stream."""
+        buffer = bytearray()
+        while True:
+            head = self._read(_PDU_HEAD.size)
+            kind, length = _PDU_HEAD.unpack(head)
+            if length > LARGEST_PDU_BYTES:
+                raise ConnectionError("the PDU is too large")
+            stream = self.open_stream() if kind == _P_DATA and length > _VALUE_HEAD.size else None
+            begun = bytes(self._read(_VALUE_HEAD.size)) if stream else b""
+            if not stream or _VALUE_HEAD.unpack(begun) != (length - 4, _MORE_OF_A_DATA_SET):
+                self._body_begun = begun if 1 <= kind <= 7 else None  # of others it asks no body
+                return head
+            if len(buffer) != length - _VALUE_HEAD.size:
+                buffer = bytearray(length - _VALUE_HEAD.size)
+            stream.write(self._fill(buffer))
+            self.assoc.dul._idle_timer.restart()
+
+    def _read(self, count: int) -> bytearray:
+        self._fill(buffer := bytearray(count))
+        return buffer
+
+    def _fill(self, buffer: bytearray) -> memoryview:
+        rest, deadline = memoryview(buffer), time.monotonic() + (self.assoc.network_timeout or 0)
+        while rest:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if not (self.socket and (count := self.socket.recv_into(rest))):
+                raise ConnectionError("the peer hung up")
+            rest = rest[count:]
+        return memoryview(buffer)
