@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from pydicom import Dataset
 
@@ -10,7 +11,7 @@ from cemnode.analysis.models import Models
 from cemnode.cli.terminal import plain
 from cemnode.config import Config, read_config
 from cemnode.errors import CemnodeError
-from cemnode.node.batch import find_studies
+from cemnode.node.discovery import find_studies, read_headers
 from cemnode.node.files import ImageFile, read_attributes
 from cemnode.study.attributes import texts
 from cemnode.study.grouping import Grouping, group_study
@@ -36,7 +37,7 @@ To give such images a role, add a rule to the configuration and inspect again wi
 def run(arguments: argparse.Namespace) -> int:
     config = read_config(arguments.config) if arguments.config else Config()
     channels = Models.read(config.models.detector, config.models.bpe).channels
-    studies, unreadable = find_studies(arguments.paths, config.rules)
+    studies, unreadable = find_studies(arguments.paths, partial(read_headers, rules=config.rules))
     print(f"cemnode {__version__}: headers only; a view can still be refused for its pixels")
     for number, files in enumerate(studies, 1):
         grouping = group_study([file.header for file in files], channels)

@@ -77,6 +77,8 @@ def _add_files(commands: _Commands) -> None:
     summary = "analyse DICOM files, and write one folder per study"
     analyze = commands.add("analyze", summary, configured=False)
     analyze.add_argument("--out", type=Path, required=True, metavar="DIR")
+    analyze.add_argument("--again", action="store_true", help="also redo the finished studies")
+    analyze.add_argument("--results-only", action="store_true", help="no DICOM outputs or previews")
     summary = "show how files would be classified and paired, without patient data"
     inspect = commands.add("inspect", summary, configured=False)
     inspect.add_argument("--names", action="store_true", help="add file names, which may identify")

@@ -35,7 +35,7 @@ def _postgresql(url: SecretStr) -> SecretStr:
 
 def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return cores or 1
 
 
 def reachable(host: str) -> str:
@@ -63,7 +63,7 @@ class Limits(Strict):
     idle_seconds: float = Field(default=60, gt=0, le=86_400)
     decode_seconds: float = Field(default=20, gt=0, le=600)
     free_disk_megabytes: NonNegativeInt = 500
-    workers: int = Field(default_factory=_usable_cores, ge=1, le=256)
+    workers: int = Field(default_factory=lambda: min(_usable_cores(), 8), ge=1, le=256)
 
     @property
     def object_bytes(self) -> int:
@@ -122,6 +122,14 @@ class Config(Strict):
     def outputs(self) -> set[OutputKind]:
         """The kinds that any destination takes."""
         return {kind for d in self.destinations for kind in d.outputs} or set(DEFAULT_OUTPUTS)
+
+
+def every_core(config: Config) -> Config:
+    """For batch work, unless `workers` is set."""
+    if "workers" in config.limits.model_fields_set:
+        return config
+    limits = config.limits.model_copy(update={"workers": _usable_cores()})
+    return config.model_copy(update={"limits": limits})
 
 
 def read_config(path: Path) -> Config:

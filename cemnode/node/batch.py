@@ -1,67 +1,109 @@
-"""Analyse files on disk, and write one folder per study."""
+"""Analyse studies from disk side by side, each into its own folder."""
 
 import hashlib
-import logging
-import os
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from cemnode.analysis.results import StudyResult
-from cemnode.errors import CemnodeError, StorageFault, UnreadableObject
+from pydantic import ValidationError
+
+from cemnode import __version__
+from cemnode.analysis.results import Status, StudyResult
+from cemnode.config import Config
+from cemnode.node import tasks
+from cemnode.node.discovery import OWN_FILE, STAMP_FILE, Reading, read_headers
 from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.reports.preview import as_png
-from cemnode.study.roles import SiteRule
 
-_OWN_FILE = re.compile(rf"result\.json|({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
-
-log = logging.getLogger(__name__)
+HEADERS_PER_TASK = 200
 
 
-def find_studies(
-    paths: Sequence[Path], rules: Sequence[SiteRule], out: Path | None = None
-) -> tuple[list[list[ImageFile]], dict[Path, str]]:
-    """The files by study, and why each other file was passed over."""
-    studies, unreadable, out = defaultdict(list), {}, out and out.resolve()
-    for path in dict.fromkeys(file for start in paths for file in _walk(start)):
-        if path.parent.parent == out and _OWN_FILE.fullmatch(path.name):
-            continue
+@dataclass(frozen=True)
+class Batch:
+    config: Config
+    pipeline: Pipeline
+    out: Path | None
+    kinds: frozenset[OutputKind]
+    resume: bool
+
+    def read_headers(self, paths: list[Path]) -> Iterator[Reading]:
+        if len(paths) <= HEADERS_PER_TASK:
+            yield from read_headers(paths, self.config.rules)
+            return
+        parts = [paths[n : n + HEADERS_PER_TASK] for n in range(0, len(paths), HEADERS_PER_TASK)]
+        submit = self.pipeline.workers.submit
+        for future in [submit(tasks.headers, part, self.config.rules) for part in parts]:
+            yield from future.result()
+
+    def results(self, studies: Sequence[Sequence[ImageFile]]) -> Iterator[StudyResult]:
+        """In the order of `studies`."""
+        pool = ThreadPoolExecutor(self.pipeline.workers.count + 1, "study")
         try:
-            file = ImageFile.read(path, rules)
-            studies[file.header.study_uid].append(file)
-        except (UnreadableObject, StorageFault) as error:
-            unreadable[path] = str(error)
-    return list(studies.values()), unreadable
+            yield from pool.map(self._result, studies)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _result(self, files: Sequence[ImageFile]) -> StudyResult:
+        uid, stamp = files[0].header.study_uid, self._stamp(files)
+        folder = self.out and self.out / folder_name(uid)
+        if folder and self.resume and (earlier := _finished(folder, stamp)):
+            return earlier
+        try:
+            analysis = self.pipeline.analyse(files)
+            result, outputs = analysis.result, self.pipeline.outputs(analysis, self.kinds)
+        except Exception as error:  # one study must not end the batch
+            result, outputs = crashed(uid, error), []
+        if folder:
+            names = write_folder(folder, result, outputs)
+            if result.status in (Status.COMPLETE, Status.SKIPPED):  # the others get another try
+                (folder / STAMP_FILE).write_text("\n".join([stamp, *names]))
+        return result
+
+    @cached_property
+    def _settings(self) -> str:
+        models = self.pipeline.models
+        manifests = models.detector.manifest, models.classifier.manifest
+        return repr(
+            (__version__, manifests, self.config.rules, self.config.results, sorted(self.kinds))
+        )
+
+    def _stamp(self, files: Sequence[ImageFile]) -> str:
+        digest = hashlib.sha256(self._settings.encode())
+        for path in sorted(file.path for file in files):
+            with suppress(OSError):  # the analysis will say so
+                state = path.stat()
+                digest.update(repr((path, state.st_size, state.st_ctime_ns)).encode())
+        return digest.hexdigest()
 
 
-def analyse_into(
-    out: Path, files: Sequence[ImageFile], pipeline: Pipeline, kinds: Collection[OutputKind]
-) -> StudyResult:
-    uid = files[0].header.study_uid
-    try:
-        analysis = pipeline.analyse(files)
-        result, outputs = analysis.result, pipeline.outputs(analysis, kinds)
-    except Exception as error:  # one study must not end the batch
-        result, outputs = crashed(uid, error), []
-    write_folder(out / folder_name(uid), result, outputs)
-    return result
+def _finished(folder: Path, stamp: str) -> StudyResult | None:
+    with suppress(OSError, ValueError, ValidationError):
+        earlier, *names = (folder / STAMP_FILE).read_text().splitlines()
+        if earlier == stamp and names and all((folder / name).exists() for name in names):
+            return StudyResult.model_validate_json((folder / "result.json").read_bytes())
+    return None
 
 
-def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -> None:
+def write_folder(folder: Path, result: StudyResult, outputs: Sequence[Output]) -> list[str]:
+    """Returns the names of the files."""
+    files = {f"{output.name}.dcm": output.content for output in outputs}
+    files |= {f"{o.name}.png": as_png(o.content) for o in outputs if o.kind is OutputKind.HEATMAP}
+    files["result.json"] = result.model_dump_json(indent=2).encode() + b"\n"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # Outputs of an earlier run must not stand beside a result that contradicts them.
     for stale in folder.iterdir():
-        if _OWN_FILE.fullmatch(stale.name):
+        if OWN_FILE.fullmatch(stale.name):
             stale.unlink()
-    for output in outputs:
-        (folder / f"{output.name}.dcm").write_bytes(output.content)
-        if output.kind is OutputKind.HEATMAP:
-            (folder / f"{output.name}.png").write_bytes(as_png(output.content))
-    (folder / "result.json").write_text(result.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return list(files)
 
 
 def folder_name(study_uid: str) -> str:
@@ -69,23 +111,3 @@ def folder_name(study_uid: str) -> str:
     if re.fullmatch(r"[0-9][0-9.]{0,63}", study_uid):
         return study_uid
     return "study-" + hashlib.sha256(study_uid.encode(errors="replace")).hexdigest()[:24]
-
-
-def _walk(start: Path) -> Iterator[Path]:
-    if start.is_file():
-        yield start.resolve()
-        return
-    if not start.is_dir():
-        raise CemnodeError(f"{start} is not a file or folder")
-
-    def report(error: OSError) -> None:
-        log.warning("cannot list %s: %s", error.filename, error.strerror)
-
-    visited = {start.resolve()}
-    for folder, folders, names in os.walk(start, onerror=report, followlinks=True):
-        # Cohorts are often folders of links, and links can loop.
-        unseen = {Path(folder, name).resolve(): name for name in sorted(folders)}
-        folders[:] = [name for target, name in unseen.items() if target not in visited]
-        visited.update(unseen)
-        paths = (Path(folder, name).resolve() for name in sorted(names))
-        yield from (path for path in paths if path.is_file())

@@ -119,7 +119,7 @@ class Pipeline:
 def open_pipeline(config: Config) -> Iterator[Pipeline]:
     with closing(Workers(config.limits.workers)) as workers:
         models = Models.read(config.models.detector, config.models.bpe)
-        workers.start(tasks.Bench(models, config.limits.decode_seconds))
+        workers.start(tasks.Bench(config.limits.decode_seconds, models))
         yield Pipeline(models, workers, config.results.heatmap_megabytes)
 
 

@@ -1,41 +1,30 @@
 """In a network with nothing but loopback, trace every address that a node reaches for."""
 
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from cemnode.phantom.study import write_study
+from tests.support.isolation import run_isolated, tracing
 from tests.support.peers import serve, storescp, storescu, wait_for, write_config
 
 NODE_PORT, PACS_PORT = 11112, 11113
-ISOLATED = ["unshare", "--net", "--map-root-user"]
 
 
 def round_trip(folder):
     """Runs inside the namespace."""
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    trace = ["strace", "-D", "-f", "--seccomp-bpf", "-qq", "-o", folder / "trace"]
-    trace += ["-e", "trace=connect,sendto,sendmsg,sendmmsg,openat", "-e", "signal=none", "-s", "0"]
     outputs = {"outputs": ["sr", "heatmap", "cad_sr", "gsps"]}
     config = write_config(folder, NODE_PORT, PACS_PORT, destinations=outputs)
-    with storescp(folder / "pacs", PACS_PORT), serve(config, NODE_PORT, trace):
+    with storescp(folder / "pacs", PACS_PORT), serve(config, NODE_PORT, tracing(folder / "trace")):
         assert storescu(NODE_PORT, sorted(folder.glob("study/*"))).returncode == 0
         wait_for(lambda: "sent 11 objects" in (folder / "node.log").read_text())
 
 
 def test_the_node_contacts_only_its_destination(study, tmp_path):
-    if subprocess.run([*ISOLATED, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("this system allows no network namespace")
     write_study(study, tmp_path / "study")
-    # Libraries keep quiet when they see these.
-    environment = {k: v for k, v in os.environ.items() if not re.search("^CI$|TELEMETRY|GITHUB", k)}
-    command = [*ISOLATED, sys.executable, "-m", __name__, tmp_path]
-    subprocess.run(command, check=True, env=environment, cwd=Path(__file__).parents[2])
-
+    run_isolated(sys.executable, "-m", __name__, tmp_path)
     trace = (tmp_path / "trace").read_text()
     assert "onnxruntime" in trace  # so workers are traced too
     addresses = set(re.findall(r"\{sa_family=(.*?)\}", trace))

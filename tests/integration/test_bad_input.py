@@ -153,7 +153,7 @@ def test_analyze_goes_on_past_bad_files_and_studies(study, tmp_path, capsys):
             json.loads((folder / "result.json").read_text())["status"],
             len(list(folder.glob("*.dcm"))),
         )
-        for folder in (tmp_path / "out").iterdir()
+        for folder in (tmp_path / "out").glob("1.*")
     }
     assert outcomes == {"1.1": ("failed", 0), "1.2": ("skipped", 0), "1.3": ("complete", 3)}
 

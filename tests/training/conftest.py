@@ -7,8 +7,11 @@ import openpyxl
 import pytest
 
 from cemnode.phantom.anatomy import Lesion, draw_breast
+from cemnode.phantom.study import Phantom, simulate_study, write_study
+from cemnode.study.position import Position
 from cemtrain.cdd_cesm import PATHOLOGY
 from cemtrain.cli import main
+from tests.support.images import LE, REC, changed
 
 COLUMNS = [
     "Image_name",
@@ -71,3 +74,25 @@ def data(download, tmp_path_factory):
     tables = ["--folds", download / "folds.csv", "--grades", download / "grades.csv"]
     assert main(list(map(str, ["import", "cdd-cesm", download, "--out", out, *tables]))) == 0
     return out
+
+
+@pytest.fixture(scope="session")
+def archive(tmp_path_factory):
+    """A site's DICOM folder of 24 phantom patients, and the truth for each REC image by its UID."""
+    folder, random, truth = tmp_path_factory.mktemp("archive"), np.random.default_rng(1), {}
+    for seed in range(24):
+        grade, side = ("minimal", "marked")[seed // 2 % 2], "LR"[seed // 4 % 2]
+        lesions = (Lesion(side, 40, height=random.uniform(-0.3, 0.3)),) * (seed % 2)
+        phantom = Phantom(
+            seed,
+            grade,
+            lesions,
+            positions=(Position(side, "CC"),),
+            roles=(LE, REC),
+            shape=(356, 300),
+        )
+        named = {"PatientID": f"00{7100 + seed}", "PatientName": f"Secret^{seed}"}
+        images = [changed(image, **named) for image in simulate_study(phantom)]
+        write_study(images, folder / f"Secret {seed}")
+        truth[images[1].SOPInstanceUID] = grade, phantom.lesion_boxes(phantom.positions[0])
+    return folder, truth

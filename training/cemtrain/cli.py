@@ -1,13 +1,14 @@
 """The `cemtrain` command."""
 
 import argparse
+import importlib
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from cemnode.cli.entry import run_command
-from cemtrain.errors import DataError
-
-DEFAULT_SERVING = ([1], [0, 0], False)
+from cemnode.logs import quieten_dicom_libraries
+from cemtrain.commands import DEFAULT_SERVING
 
 
 def _add_serving_options(command: argparse.ArgumentParser) -> None:
@@ -41,13 +42,7 @@ def main(argv: list[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    command = commands.add_parser("import", help="turn a download into a data set")
-    command.add_argument("layout", choices=["cdd-cesm"])
-    command.add_argument("source", type=Path, help="the folder of the download")
-    command.add_argument("--out", type=Path, required=True, help="the data set's folder")
-    command.add_argument("--folds", type=Path, help="a table of Patient_ID and fold")
-    command.add_argument("--grades", type=Path, help="a table of Image_name and BPE readings")
-    command.set_defaults(command=_import)
+    _add_data_commands(commands)
 
     command = commands.add_parser("train", help="train from a recipe; repeat the command to resume")
     command.add_argument("recipe", type=Path)
@@ -57,8 +52,13 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument(
         "--teachers", type=Path, nargs="+", default=[], metavar="RUN", help="runs to distil"
     )
-    command.add_argument("--start-from", type=Path, metavar="RUN", help="a run to fine-tune")
-    command.set_defaults(command=_train)
+    command.add_argument(
+        "--start-from",
+        type=Path,
+        metavar="FOLDER",
+        help="a run or bundle to fine-tune, or the word released",
+    )
+    command.set_defaults(command=_lazily("train"))
 
     command = commands.add_parser("export", help="measure, calibrate and write a bundle")
     command.add_argument(
@@ -76,23 +76,28 @@ def main(argv: list[str] | None = None) -> int:
         help="runs of the same recipes, each scored on its held-out fold (default: RUN)",
     )
     _add_serving_options(command)
-    command.set_defaults(command=_export)
+    command.set_defaults(command=_lazily("export"))
 
     command = commands.add_parser("evaluate", help="write figures, curves and the worst misses")
     command.add_argument("--data", type=Path, required=True)
     command.add_argument("--out", type=Path, required=True, help="a folder for the JSON and HTML")
-    subject = command.add_mutually_exclusive_group(required=True)
-    subject.add_argument("--fold", type=int, help="score bundles on it, through cemnode analyze")
+    subject = command.add_mutually_exclusive_group()
+    subject.add_argument("--fold", type=int, help="default: every patient the bundles never saw")
     subject.add_argument(
         "--runs", type=Path, nargs="+", help="score runs on the folds they held out"
     )
     for bundle in ("--detector", "--bpe"):
-        command.add_argument(bundle, type=Path, help="with --fold (default: the released bundle)")
+        command.add_argument(
+            bundle, type=Path, metavar="BUNDLE", help="default: both released ones"
+        )
+    command.add_argument(
+        "--against", type=Path, metavar="BUNDLE", help="one to compare with, or the word released"
+    )
     _add_serving_options(command)
     command.add_argument(
         "--stress", action="store_true", help="with --runs: also score disturbed images (slow)"
     )
-    command.set_defaults(command=_evaluate)
+    command.set_defaults(command=_lazily("evaluate"))
 
     command = commands.add_parser("compare", help="repeat recipes over seeds, against a reference")
     command.add_argument(
@@ -102,7 +107,7 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument("--out", type=Path, required=True, help="a folder for runs and tables")
     command.add_argument("--hold-out", type=int, nargs="+", default=[0], metavar="FOLD")
     command.add_argument("--seeds", type=int, default=5, help="trainings per recipe and fold")
-    command.set_defaults(command=_compare)
+    command.set_defaults(command=_lazily("compare"))
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)
@@ -112,77 +117,47 @@ def main(argv: list[str] | None = None) -> int:
         parser.exit(2, f'cemtrain: {error.name} is missing; run pip install ".[train]"\n')
 
 
-def _import(arguments: argparse.Namespace) -> int:
-    from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
+def _add_data_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    template = commands.add_parser("template", help="write a label sheet for a DICOM archive")
+    template.add_argument("source", type=Path, help="the archive's folder")
+    template.add_argument("--out", type=Path, required=True, help="an .xlsx or .csv file")
+    template.set_defaults(command=_lazily("template"))
 
-    dataset, notes = import_cdd_cesm(
-        arguments.source,
-        arguments.out,
-        arguments.folds or TABLES / "folds.csv",
-        arguments.grades or TABLES / "bpe-model-labelled.csv",
+    layouts = commands.add_parser("import", help="write a data set").add_subparsers(required=True)
+    dicom = layouts.add_parser("dicom", help="from a DICOM archive and a label sheet")
+    public = layouts.add_parser("cdd-cesm", help="from the CDD-CESM download")
+    for command, name in ((dicom, "import_dicom"), (public, "import_public")):
+        command.add_argument("source", type=Path, help="a folder")
+        command.add_argument("--out", type=Path, required=True, help="the data set's folder")
+        command.set_defaults(command=_lazily(name))
+    public.add_argument("--folds", type=Path, help="a table of Patient_ID and fold")
+    public.add_argument("--grades", type=Path, help="a table of Image_name and BPE readings")
+    dicom.add_argument("--labels", type=Path, required=True, help="an .xlsx or .csv file")
+    dicom.add_argument("--grades-from", type=int, choices=[0, 1], help="the number of minimal BPE")
+    dicom.add_argument("--skip-bad-rows", action="store_true", help="leave their views out")
+    dicom.add_argument("--key", type=Path, help="the private key file (default: OUT-key.csv)")
+    dicom.add_argument(
+        "--folds", type=int, choices=range(2, 21), default=5, metavar="N", help="default: 5"
     )
-    patients = len({case.patient for case in dataset.cases})
-    print(f"Imported {len(dataset.cases)} views of {patients} patients.", *notes, sep="\n")
-    return 0
+    dicom.add_argument("--seed", type=int, default=0, help="of the split")
+    for command in (template, dicom):
+        command.add_argument("--config", type=Path, help="the node's configuration, for its rules")
 
-
-def _train(arguments: argparse.Namespace) -> int:
-    from cemtrain.dataset import Dataset
-    from cemtrain.recipe import read_recipe
-    from cemtrain.run import Run
-    from cemtrain.train import train
-
-    recipe, dataset = read_recipe(arguments.recipe), Dataset.load(arguments.data)
-    teachers = list(map(Run.open, arguments.teachers))
-    origin = Run.open(arguments.start_from) if arguments.start_from else None
-    run = Run.start(arguments.out, recipe, dataset, arguments.hold_out, teachers, origin)
-    train(dataset, run, teachers, origin)
-    return 0
-
-
-def _export(arguments: argparse.Namespace) -> int:
-    from cemtrain.dataset import Dataset
-    from cemtrain.ensemble import Ensemble
-    from cemtrain.export import export
-    from cemtrain.figures import headline_markdown
-    from cemtrain.run import Run
-
-    dataset = Dataset.load(arguments.data)
-    ensemble = Ensemble(list(map(Run.open, arguments.runs)), dataset)
-    folds = Ensemble.by_fold(
-        list(map(Run.open, arguments.validate_with or arguments.runs)), dataset
+    command = commands.add_parser("check", help="count a data set, draw it, and look for leaks")
+    command.add_argument("--data", type=Path, required=True)
+    command.add_argument(
+        "--out", type=Path, help="a folder for the contact sheet (default: DATA/check)"
     )
-    draft = ensemble.draft_manifest(
-        arguments.scales, arguments.fusion, arguments.name, arguments.version
-    )
-    manifest = export(ensemble, folds, draft, arguments.out, arguments.calibrate_grades)
-    print(headline_markdown(manifest.measured["out_of_fold"]))
-    return 0
+    command.add_argument("--recipe", type=Path, help="also check the channels that it takes")
+    command.set_defaults(command=_lazily("check"))
 
 
-def _evaluate(arguments: argparse.Namespace) -> int:
-    from cemtrain import evaluation
-    from cemtrain.dataset import Dataset
-    from cemtrain.page import as_markdown, write_evaluation
-    from cemtrain.run import Run
+def _lazily(name: str) -> Callable[[argparse.Namespace], int]:
+    """The libraries take seconds to import, and help needs none."""
+    module = "data" if name.startswith(("template", "import", "check")) else "models"
 
-    dataset = Dataset.load(arguments.data)
-    bundles = {key: path for key in ("detector", "bpe") if (path := getattr(arguments, key))}
-    options = arguments.scales, arguments.fusion, arguments.calibrate_grades, arguments.stress
-    if bundles if arguments.runs else options != (*DEFAULT_SERVING, False):
-        raise DataError("--detector and --bpe go with --fold; the other options go with --runs")
-    if arguments.runs:
-        evaluated = evaluation.of_runs(dataset, list(map(Run.open, arguments.runs)), *options)
-    else:
-        evaluated = evaluation.of_bundles(dataset, arguments.fold, bundles)
-    print(as_markdown(write_evaluation(arguments.out, dataset, evaluated)))
-    return 0
+    def run(arguments: argparse.Namespace) -> int:
+        quieten_dicom_libraries()
+        return getattr(importlib.import_module(f"cemtrain.commands.{module}"), name)(arguments)
 
-
-def _compare(arguments: argparse.Namespace) -> int:
-    from cemtrain.compare import compare
-    from cemtrain.dataset import Dataset
-
-    dataset = Dataset.load(arguments.data)
-    print(compare(arguments.recipes, dataset, arguments.hold_out, arguments.seeds, arguments.out))
-    return 0
+    return run

@@ -11,7 +11,7 @@ from cemnode.imaging.frame import Picture, Shape
 from cemnode.phantom.mammogram import Exposure, mammogram
 from cemnode.study.roles import Role
 from cemtrain.dataset import Case
-from cemtrain.pictures import ORIGINAL_SPACING_MM, original_shape
+from cemtrain.pictures import ORIGINAL_SPACING_MM, extent_of
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Condition:
 
     def _layout(self, case: Case, shape: Shape) -> tuple[Shape, Shape, Shape]:
         """The breast's size, the detector's size, and the breast's top left corner."""
-        zoom = ORIGINAL_SPACING_MM / self.spacing_mm
-        rows, columns = (round(side * zoom) for side in original_shape(shape))
+        extent = extent_of(case, shape) or np.multiply(shape, ORIGINAL_SPACING_MM)
+        rows, columns = (round(side / self.spacing_mm) for side in extent)
         whole = max(self.detector[0], rows), max(self.detector[1], columns)
         corner = (whole[0] - rows) // 2, 0 if case.side == "L" else whole[1] - columns
         return (rows, columns), whole, corner

@@ -8,9 +8,9 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
-from cemnode.imaging.frame import Picture
+from cemnode.imaging.frame import Frame, Orientation, Picture
 from cemnode.settings_file import Strict, describe
 from cemtrain.errors import DataError
 
@@ -25,26 +25,49 @@ def consensus(readings: list[int]) -> int | None:
     return max(counts, key=lambda grade: (counts[grade], grade), default=None)
 
 
+class Cutout(Strict):
+    """Says that a case's pictures are the node's own cut of a DICOM view, hung as usual."""
+
+    study: int
+    extent_mm: tuple[float, float] | None
+    digest: str  # of the REC picture
+    refusal: str = ""  # why the node does not assess the view; its picture is then blank
+
+
+def whole_frame(picture: Picture, side: str) -> Frame:
+    return Frame(0, 0, picture.shape[1], picture.shape[0], Orientation(mirror=side == "R"))
+
+
 class Case(Strict):
     """One view of one breast. Outlines are in the pixels of its REC picture."""
 
     name: str
     patient: int
     side: Literal["L", "R"]
-    view: Literal["CC", "MLO"]
+    view: str
     fold: int
-    scanner: str
-    pathology: Pathology
+    scanner: str  # or site
+    pathology: Pathology | None
     biopsied: bool
     outlines: list[Polygon]
     lesion_type: LesionType | None = None
     bpe_readings: list[int]
     recombined: str
     low_energy: str | None
+    # Left out when absent, so that the digests of earlier data sets hold.
+    cutout: Cutout | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @property
-    def breast(self) -> tuple[int, str]:
-        return self.patient, self.side
+    def study(self) -> tuple[int, int]:
+        return self.patient, self.cutout.study if self.cutout else 1
+
+    @property
+    def breast(self) -> tuple[object, str]:
+        return self.study, self.side
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self.cutout and self.cutout.refusal)
 
     @property
     def bpe_consensus(self) -> int | None:
@@ -52,7 +75,7 @@ class Case(Strict):
 
     def mistagged(self) -> "Case":
         """This case with its LE picture in the place of REC."""
-        return self.model_copy(update={"recombined": self.low_energy})
+        return self.model_copy(update={"recombined": self.low_energy, "cutout": None})
 
 
 _CASES = TypeAdapter(list[Case])
@@ -72,6 +95,11 @@ class Dataset:
         except ValidationError as error:
             raise DataError(f"{folder / 'cases.json'}: {describe(error)[:300]}") from error
 
+    @property
+    def is_cut_out(self) -> bool:
+        """Whether it is a site's own, and not CDD-CESM."""
+        return any(case.cutout for case in self.cases)
+
     def save(self) -> None:
         (self.folder / "cases.json").write_bytes(_CASES.dump_json(self.cases))
 
@@ -82,7 +110,7 @@ class Dataset:
         return cases
 
     def digest(self) -> str:
-        """Identifies the labels and the split, so that a run never resumes on other data."""
+        """Identifies the labels, the split and a site's pixels, for a run to check."""
         return hashlib.sha256(_CASES.dump_json(self.cases)).hexdigest()
 
     def picture(self, file: str) -> Picture:

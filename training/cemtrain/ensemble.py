@@ -16,6 +16,8 @@ from cemtrain.detector.base import CLASSES
 from cemtrain.detector.yolov5 import SIZES as YOLO_SIZES
 from cemtrain.errors import DataError
 from cemtrain.onnx_weights import to_onnx
+from cemtrain.origin import BundleOrigin
+from cemtrain.provenance import token
 from cemtrain.recipe import Recipe
 from cemtrain.run import Run
 from cemtrain.samples import prepare
@@ -54,6 +56,16 @@ class Ensemble:
         return [run.record.recipe for run in self.runs]
 
     @property
+    def origins(self) -> list[BundleOrigin]:
+        return [origin for run in self.runs if (origin := run.record.started_from_bundle)]
+
+    @property
+    def seen(self) -> set[str]:
+        """See `provenance`."""
+        own = {token(case) for case in self.cases(held_out=False) if not case.is_refused}
+        return own.union(*(origin.seen for origin in self.origins))
+
+    @property
     def held_out_fold(self) -> int | None:
         """The fold that no member saw."""
         folds = {run.record.held_out_fold for run in self.runs}
@@ -89,7 +101,9 @@ class Ensemble:
                 "test_time_augmentation": [
                     Pass(flip=flip, scale=scale) for scale in scales for flip in (False, True)
                 ],
-                "labels": " ".join(dict.fromkeys(recipe.labels for recipe in self.recipes)),
+                "labels": " ".join(
+                    dict.fromkeys(each.labels for each in (*self.origins, *self.recipes))
+                ),
             }
             if recipe.task == "detection":
                 return DetectorManifest(
@@ -112,7 +126,7 @@ class Ensemble:
         """A finished run never changes, so its folder keeps the conversion."""
         path = run.folder / "weights.onnx"
         if not path.exists():
-            cases = self.cases(held_out=False)[:EXPORT_EXAMPLES]
+            cases = [c for c in self.cases(held_out=False) if not c.is_refused][:EXPORT_EXAMPLES]
             examples = [prepare(self.dataset, case, run.record.recipe).pixels for case in cases]
             unfinished = path.with_suffix(".part")
             unfinished.write_bytes(to_onnx(run.trained_network(), examples))

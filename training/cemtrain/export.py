@@ -12,6 +12,7 @@ from cemtrain.detector.validation import Validation
 from cemtrain.ensemble import Ensemble
 from cemtrain.errors import DataError
 from cemtrain.model_card import model_card, recipe_files
+from cemtrain.provenance import SEEN_FILE
 from cemtrain.recipe import as_toml
 
 
@@ -47,6 +48,7 @@ def export(
     files["manifest.json"] = manifest.model_dump_json(indent=2).encode() + b"\n"
     files["README.md"] = model_card(manifest, ensemble).encode()
     files |= {name: as_toml(recipe).encode() for name, recipe in recipe_files(ensemble).items()}
+    files[SEEN_FILE] = "".join(f"{line}\n" for line in sorted(ensemble.seen)).encode()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (out / name).write_bytes(content)

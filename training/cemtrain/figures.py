@@ -6,6 +6,13 @@ from typing import Any
 
 Table = Mapping[str, Mapping[str, Any]]  # by row and column
 
+# A Jinja fragment for `tables`, by title, with `as_text` for their cells.
+HTML_TABLES = """{% for title, rows in tables.items() if rows %}<h2>{{ title }}</h2>
+<table><tr><th></th>{% for name in rows.values() | first %}<th>{{ name }}</th>{% endfor %}</tr>
+{% for name, cells in rows.items() %}<tr><th>{{ name }}</th>
+{% for cell in cells.values() %}<td>{{ as_text(cell) }}</td>{% endfor %}</tr>
+{% endfor %}</table>{% endfor %}
+"""
 _BPE_TITLES = {
     "kappa": "Quadratic kappa",
     "within_one_grade": "Within one grade",

@@ -1,11 +1,13 @@
 """A bundle's model card, written from what was measured."""
 
+import shlex
 from collections import defaultdict
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
 from cemtrain.ensemble import Ensemble
 from cemtrain.figures import headline_markdown
+from cemtrain.provenance import ALL_OF_CDD_CESM
 from cemtrain.recipe import Recipe
 
 CREDIT = (
@@ -29,9 +31,13 @@ LIMITS = {
         "The training grades are skewed low, very few are marked, and lesions probably raise them.",
     ),
 }
+SITE_LIMITS = (
+    "It was measured on the data it was developed with, and on no other site's.",
+    "Its figures are only as good as its labels, and a score is not a patient's risk.",
+)
 BLIND_TO_LESIONS = (
-    "It learned to ignore lesions. Bright enhancement that is confined to the central gland can "
-    "pass for one, and is then graded up to two levels too low."
+    "It learned to ignore lesions. Extensive non-mass enhancement can still raise the grade, and "
+    "a small, bright gland can pass for a lesion and be graded too low."
 )
 
 
@@ -45,7 +51,7 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
         f"# {manifest.name} {manifest.version}",
         f"{NOTICE} Licence: AGPL-3.0-or-later.",
         "## Data",
-        CREDIT,
+        *_sources(ensemble),
         f"The weights come from {len(cases)} views of {patients} patients"
         + ("." if fold is None else f", and never saw fold {fold}.")
         + f" {manifest.labels}",
@@ -64,11 +70,22 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
     stretched = ", as a crop stretched to a fixed shape" * (manifest.geometry.kind == "breast_crop")
     sees = f"It sees {' and '.join(manifest.channels)} only{stretched}."
     limits = [*SHARED_LIMITS, sees, *LIMITS[manifest.task]]
+    if ensemble.dataset.is_cut_out:
+        limits = [sees, *SITE_LIMITS]
     if manifest.task == "bpe" and any(recipe.augmentation.paste for recipe in ensemble.recipes):
         limits.append(BLIND_TO_LESIONS)
     sections += ["## Limits", "\n".join(f"- {limit}" for limit in limits)]
     sections += ["## Commands", f"```sh\n{_commands(manifest, ensemble)}\n```"]
     return "\n\n".join(sections) + "\n"
+
+
+def _sources(ensemble: Ensemble) -> list[str]:
+    if not ensemble.dataset.is_cut_out:
+        return [CREDIT]
+    lines = [f"A site's own data set, with the digest {ensemble.dataset.digest()[:16]}."]
+    lines += [f"Fine-tuned from {origin.name} {origin.version}." for origin in ensemble.origins]
+    has_public = any(line.startswith(ALL_OF_CDD_CESM) for line in ensemble.seen)
+    return [" ".join(dict.fromkeys(lines)), *[f"That learned from: {CREDIT}"] * has_public]
 
 
 def recipe_files(ensemble: Ensemble) -> dict[str, Recipe]:
@@ -84,7 +101,11 @@ def recipe_files(ensemble: Ensemble) -> dict[str, Recipe]:
 def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> str:
     """What trains this bundle again, from the recipes beside the card."""
     released, scored = ensemble.held_out_fold, manifest.measured["scored_folds"]
-    lines = ["cemtrain import cdd-cesm CDD-CESM --out data"]
+    source = "dicom ARCHIVE --labels LABELS" if ensemble.dataset.is_cut_out else "cdd-cesm CDD-CESM"
+    lines = [f"cemtrain import {source} --out data"]
+    origins = {
+        f"recipe-{n}.toml": r.record.started_from_bundle for n, r in enumerate(ensemble.runs, 1)
+    }
 
     def trainings(fold: str, hold_out: str) -> list[str]:
         commands: list[str] = []
@@ -96,6 +117,8 @@ def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> s
                 sources[option].append(run)
                 continue
             commands[-1] += "".join(f" {key} {' '.join(runs)}" for key, runs in sources.items())
+            if origin := origins[file]:
+                commands[-1] += f" --start-from {shlex.quote(f'{origin.name}-{origin.version}')}"
             sources.clear()
         return commands
 
@@ -105,7 +128,9 @@ def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> s
     if released not in scored:
         lines += trainings(name, "" if released is None else f" --hold-out {released}")
     scales = dict.fromkeys(f"{each.scale:g}" for each in manifest.test_time_augmentation)
-    options = f"--name {manifest.name} --version {manifest.version} --scales {' '.join(scales)}"
+    options = shlex.join(
+        ["--name", manifest.name, "--version", manifest.version, "--scales", *scales]
+    )
     if isinstance(manifest, DetectorManifest):
         options += f" --fusion {manifest.fusion.other_views:g} {manifest.fusion.other_breast:g}"
     elif manifest.calibration:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from cemnode.imaging.breast import BASELINE_GREY
 from cemtrain.batch import Batch
 from cemtrain.dataset import Case
+from cemtrain.errors import DataError
 from cemtrain.recipe import BaseRecipe
 
 GREY_SPREAD = 32  # brings typical enhancement to the spread of an ImageNet picture
@@ -39,8 +41,13 @@ class Network(nn.Module, ABC):
 
 def imagenet_weights(recipe: BaseRecipe) -> dict[str, Any]:
     """Arguments for `timm.create_model`."""
-    overlay = {"file": recipe.weights} if recipe.weights else None
-    return {"pretrained": recipe.pretrained, "pretrained_cfg_overlay": overlay}
+    if not (recipe.pretrained and recipe.weights):
+        return {"pretrained": recipe.pretrained}
+    given = Path(recipe.weights).expanduser()
+    places = given, given / "model.safetensors", given / recipe.backbone / "model.safetensors"
+    if not (file := next(filter(Path.is_file, places), None)):
+        raise DataError(f"no weights at {' or '.join(map(str, places))}")
+    return {"pretrained": True, "pretrained_cfg_overlay": {"file": str(file)}}
 
 
 def normalise(grey: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -18,16 +19,11 @@ SCORE_TOLERANCE = 0.01
 
 def to_onnx(network: Network, examples: list[Picture]) -> bytes:
     """The weights, checked against the network on `examples`."""
-    inputs = [torch.from_numpy(example).float()[None] for example in examples]
-    with torch.no_grad():
-        expected = [
-            network(grey)[network.output_names.index("scores")][0].numpy() for grey in inputs
-        ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,
-            (inputs[0],),
+            (torch.from_numpy(examples[0]).float()[None],),
             input_names=["grey"],
             output_names=network.output_names,
             opset_version=20,
@@ -39,11 +35,22 @@ def to_onnx(network: Network, examples: list[Picture]) -> bytes:
     _store_as_half(model.graph)
     weights = model.SerializeToString()
 
-    served = runtime.Network(weights, inputs[0].shape[1:], ["scores"])
-    for grey, scores in zip(inputs, expected, strict=True):
-        if (gap := np.abs(served.run(grey[0].numpy())[0] - scores).max()) > SCORE_TOLERANCE:
-            raise DataError(f"the exported scores differ from the checkpoint's by {gap:.3f}")
+    served = runtime.Network(weights, examples[0].shape, ["scores"])
+    if (gap := score_gap(network, served, examples, ["scores"])) > SCORE_TOLERANCE:
+        raise DataError(f"the exported scores differ from the checkpoint's by {gap:.3f}")
     return weights
+
+
+@torch.no_grad()
+def score_gap(
+    network: Network, served: runtime.Network, examples: Sequence[Picture], outputs: Sequence[str]
+) -> float:
+    """`outputs` names what `served` gives."""
+    gaps = []
+    for grey in (example.astype(np.float32) for example in examples):
+        own = network(torch.from_numpy(grey)[None])[network.output_names.index("scores")][0]
+        gaps.append(np.abs(served.run(grey)[outputs.index("scores")] - own.numpy()).max())
+    return float(np.max(gaps))
 
 
 def _drop_source_notes(graph: onnx.GraphProto) -> None:

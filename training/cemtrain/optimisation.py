@@ -10,6 +10,7 @@ from timm.utils import ModelEmaV3
 from cemtrain.batch import Batch
 from cemtrain.errors import DataError
 from cemtrain.network import Network
+from cemtrain.parallel import average_gradients
 from cemtrain.recipe import Recipe
 
 WARM_UP_SHARE = 0.08
@@ -46,6 +47,7 @@ class Optimisation:
         ):
             loss = self.network.loss(batch, self.teachers)
         loss.backward()
+        average_gradients(self.network)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 5)
         self.optimizer.step()
         self.average.update(self.network)

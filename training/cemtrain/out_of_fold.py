@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+from tqdm import tqdm
 
 from cemnode.analysis import bpe, lesions
 from cemnode.analysis.bundle import Bundle, Channels, M
@@ -32,13 +33,29 @@ T = TypeVar("T")
 def for_each_case(
     manifest: M, folds: Sequence[Ensemble], predict: Callable[[Bundle[M], Dataset, Case], T]
 ) -> list[T]:
-    predictions: list[T] = []
+    return [
+        prediction
+        for fold in folds
+        for prediction in each_of(
+            Bundle(manifest, fold.weights()), fold.dataset, fold.cases(True), predict
+        )
+    ]
+
+
+def each_of(
+    bundle: Bundle[M],
+    dataset: Dataset,
+    cases: Sequence[Case],
+    predict: Callable[[Bundle[M], Dataset, Case], T],
+) -> list[T]:
+    """Cases that lack a channel of the bundle are left out."""
+    is_paired = Role.LOW_ENERGY in bundle.manifest.channels
+    usable = [case for case in cases if case.low_energy or case.is_refused or not is_paired]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for ensemble in folds:
-            bundle = Bundle(manifest, ensemble.weights())
-            cases = ensemble.cases(held_out=True)
-            predictions += pool.map(partial(predict, bundle, ensemble.dataset), cases)
-    return predictions
+        predictions = pool.map(partial(predict, bundle, dataset), usable)
+        return list(
+            tqdm(predictions, "Scoring", len(usable), unit="view", disable=None, leave=False)
+        )
 
 
 def detect(
@@ -52,7 +69,9 @@ def detect(
     shape = pictures[0].shape
     truth = lesion_boxes(case, shape)
     try:
-        channels = _from_dicom(case, *pictures, condition) if condition else channels_of(*pictures)
+        channels = (
+            _from_dicom(case, *pictures, condition) if condition else channels_of(case, *pictures)
+        )
         passes = lesions.detect(bundle, channels)
     except UnusableImage:
         return Detection(case, truth, np.empty((0, 4)), np.empty(0))
@@ -72,7 +91,7 @@ def grade_pictures(
     bundle: Bundle[BpeManifest], case: Case, recombined: Picture, low_energy: Picture | None
 ) -> Grading:
     try:
-        return Grading(case, bpe.grade(bundle, channels_of(recombined, low_energy))[0])
+        return Grading(case, bpe.grade(bundle, channels_of(case, recombined, low_energy))[0])
     except UnusableImage:
         return Grading(case, None)
 

@@ -15,9 +15,15 @@ from cemtrain.dataset import Dataset
 from cemtrain.detector import summary as detector_summary
 from cemtrain.detector.plots import plots
 from cemtrain.evaluation import Evaluation
-from cemtrain.figures import Table, as_text, figure_table, headline_markdown, markdown
+from cemtrain.figures import HTML_TABLES, Table, as_text, figure_table, headline_markdown, markdown
 
-PAGE = """<!doctype html>
+FURTHER_TITLES = {
+    "at_threshold": "As the node reports",
+    "comparison": "Against the other bundle, on the same views",
+    "stress": "Under stress",
+}
+PAGE = (
+    """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>cemtrain evaluation</title>
 <style>
 body { font: 15px sans-serif; margin: 2em auto; max-width: 1200px }
@@ -27,19 +33,17 @@ table { border-collapse: collapse } img { max-width: 100% }
 <h1>Evaluation</h1>
 <p><b>{{ notice }}</b> {{ method }} Folds: {{ folds | join(", ") }}.
 In brackets are 95% intervals, from resampling patients.</p>
-{% for title, rows in tables.items() if rows %}<h2>{{ title }}</h2>
-<table><tr><th></th>{% for name in rows.values() | first %}<th>{{ name }}</th>{% endfor %}</tr>
-{% for name, cells in rows.items() %}<tr><th>{{ name }}</th>
-{% for cell in cells.values() %}<td>{{ as_text(cell) }}</td>{% endfor %}</tr>
-{% endfor %}</table>{% endfor %}
-{% for title, data in pictures %}<h2>{{ title }}</h2>
+"""
+    + HTML_TABLES
+    + """{% for title, data in pictures %}<h2>{{ title }}</h2>
 <img alt="{{ title }}" src="data:image/png;base64,{{ data }}">{% endfor %}
 </html>
 """
+)
 
 
 def write_evaluation(out: Path, dataset: Dataset, evaluation: Evaluation) -> dict[str, Any]:
-    method, detections, gradings, stress = evaluation
+    method, detections, gradings, further = evaluation
     cases = [prediction.case for prediction in detections or gradings]
     results: dict[str, Any] = {"notice": NOTICE, "method": method}
     results["folds"] = sorted({case.fold for case in cases})
@@ -52,8 +56,8 @@ def write_evaluation(out: Path, dataset: Dataset, evaluation: Evaluation) -> dic
     if gradings:
         results["bpe"] = bpe_summary.summarise(gradings, dataset)
         tables |= _bpe_tables(results["bpe"])
-    if stress:
-        results["stress"] = tables["Under stress"] = stress
+    for key, table in further.items():
+        results[key] = tables[FURTHER_TITLES[key]] = table
     template = Template(PAGE, autoescape=True)
     page = template.render(results, tables=tables, pictures=pictures, as_text=as_text)
     out.mkdir(parents=True, exist_ok=True)
@@ -65,9 +69,8 @@ def write_evaluation(out: Path, dataset: Dataset, evaluation: Evaluation) -> dic
 def as_markdown(results: dict[str, Any]) -> str:
     """The headline figures, for the terminal."""
     tables = [headline_markdown(results[task]) for task in ("detection", "bpe") if task in results]
-    if "stress" in results:
-        tables.append(markdown(results["stress"]))
-    return "\n\n".join([NOTICE, *tables])
+    tables += [markdown(results[key]) for key in FURTHER_TITLES if key in results]
+    return "\n\n".join([f"{NOTICE} {results['method']}", *tables])
 
 
 def _bpe_tables(results: dict[str, Any]) -> dict[str, Table]:

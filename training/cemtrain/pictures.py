@@ -7,10 +7,12 @@ import numpy as np
 
 from cemnode.analysis.bundle import Channels
 from cemnode.analysis.models import cut_channels
-from cemnode.imaging.breast import BACKGROUND_TOLERANCE
+from cemnode.errors import UnusableImage
+from cemnode.imaging.breast import BACKGROUND_TOLERANCE, Breast
 from cemnode.imaging.frame import Picture, Shape
 from cemnode.imaging.raster import Raster
-from cemtrain.dataset import Case, Dataset
+from cemnode.study.roles import Role
+from cemtrain.dataset import Case, Dataset, whole_frame
 
 ALIGNMENT_SIDE = 256
 USUAL_CROP_SHAPE = (2350, 1310)  # the mean of CDD-CESM's originals
@@ -24,24 +26,34 @@ def read_pictures(
     recombined = dataset.picture(case.recombined)
     if not (with_low_energy and case.low_energy):
         return recombined, None
-    return recombined, align(dataset.picture(case.low_energy), recombined)
+    low_energy = dataset.picture(case.low_energy)
+    return recombined, low_energy if case.cutout else align(low_energy, recombined)
 
 
-def channels_of(recombined: Picture, low_energy: Picture | None) -> Channels:
-    low = None if low_energy is None else Raster.from_picture(low_energy)
-    return cut_channels(
-        Raster.from_picture(recombined), low, spacing_mm=spacing_of(recombined.shape)
-    )
+def channels_of(case: Case, recombined: Picture, low_energy: Picture | None) -> Channels:
+    """Raises `UnusableImage`."""
+    spacing = spacing_of(case, recombined.shape)
+    if not case.cutout:
+        low = None if low_energy is None else Raster.from_picture(low_energy)
+        return cut_channels(Raster.from_picture(recombined), low, spacing_mm=spacing)
+    if case.cutout.refusal:
+        raise UnusableImage(case.cutout.refusal)
+    pictures = {Role.RECOMBINED: recombined, Role.LOW_ENERGY: low_energy}
+    frame = whole_frame(recombined, case.side)
+    return {role: Breast(p, frame, spacing) for role, p in pictures.items() if p is not None}
 
 
-def original_shape(shape: Shape) -> Shape:
-    """A square picture is a reduced copy, whose original is taken to be of the usual size."""
-    return USUAL_CROP_SHAPE if shape[0] == shape[1] else shape
+def extent_of(case: Case, shape: Shape) -> tuple[float, float] | None:
+    """In mm. A square public picture is a reduced copy, taken to be of the usual size."""
+    if case.cutout:
+        return case.cutout.extent_mm
+    rows, columns = USUAL_CROP_SHAPE if shape[0] == shape[1] else shape
+    return rows * ORIGINAL_SPACING_MM, columns * ORIGINAL_SPACING_MM
 
 
-def spacing_of(shape: Shape) -> tuple[float, float]:
-    down, across = ORIGINAL_SPACING_MM * np.divide(original_shape(shape), shape)
-    return down, across
+def spacing_of(case: Case, shape: Shape) -> tuple[float, float] | None:
+    extent = extent_of(case, shape)
+    return extent and (extent[0] / shape[0], extent[1] / shape[1])
 
 
 def align(picture: Picture, reference: Picture) -> Picture:

@@ -49,7 +49,9 @@ class BaseRecipe(Strict):
     )  # a sentence for reports: who or what made the training labels
     backbone: str  # a timm model name; for a detector also yolov5n, s, m, l or x
     pretrained: bool = True
-    weights: str | None = None  # a local file of pretrained weights, instead of a download
+    weights: str | None = (
+        None  # a local file or folder of pretrained weights, instead of a download
+    )
     channels: InputChannels = (Role.RECOMBINED,)
     paired_only: bool = False  # only cases with an LE picture, to compare fairly with LE+REC
     shape: tuple[Side, Side]  # rows, columns
@@ -79,6 +81,9 @@ class DetectorRecipe(BaseRecipe):
     shape: tuple[GridSide, GridSide]
     box_loss: Literal["ciou", "diou"] = "ciou"
     drop_path: NonNegativeFloat = 0.1
+
+    def takes(self, case: Case) -> bool:
+        return case.pathology is not None and super().takes(case)
 
     @model_validator(mode="after")
     def _uses_all_settings(self) -> Self:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
+from cemnode.analysis.bundle import Bundle
 from cemnode.settings_file import Strict
 from cemtrain.bpe.network import BpeClassifier
 from cemtrain.dataset import Dataset
@@ -15,6 +16,7 @@ from cemtrain.detector.outline_guided import OutlineGuidedDetector
 from cemtrain.detector.yolov5 import SIZES, YoloV5
 from cemtrain.errors import DataError
 from cemtrain.network import Network
+from cemtrain.origin import BundleOrigin
 from cemtrain.recipe import Recipe
 
 
@@ -24,6 +26,7 @@ class RunRecord(Strict):
     data_digest: str
     teachers: tuple[Recipe, ...] = ()
     started_from: Recipe | None = None
+    started_from_bundle: BundleOrigin | None = None
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,19 @@ class Run:
         dataset: Dataset,
         fold: int | None,
         teachers: Sequence["Run"] = (),
-        origin: "Run | None" = None,
+        origin: "Run | Bundle | None" = None,
     ) -> "Run":
         """Begin a run, or take up the one in `folder` if it is the same."""
         if fold is not None:
             dataset.fold(fold)
+        bundle, origin = (origin, None) if isinstance(origin, Bundle) else (None, origin)
         record = RunRecord(
             recipe=recipe,
             held_out_fold=fold,
             data_digest=dataset.digest(),
             teachers=tuple(teacher.record.recipe for teacher in teachers),
             started_from=origin.record.recipe if origin else None,
+            started_from_bundle=BundleOrigin.of(bundle, dataset, fold) if bundle else None,
         )
         for source in filter(None, [*teachers, origin]):
             _check_source(source, record)
@@ -64,16 +69,17 @@ class Run:
             raise DataError("YOLOv5 takes no part in distillation")
         if origin and origin.record.recipe.backbone != recipe.backbone:
             raise DataError(f"{origin.folder} has another backbone")
-        if (folder / "run.json").exists() and cls.open(folder).record != record:
+        if not (folder / "run.json").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "run.json").write_text(record.model_dump_json(indent=2))
+        elif cls.open(folder).record != record:
             raise DataError(f"{folder} holds a run with another recipe, fold or data set")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "run.json").write_text(record.model_dump_json(indent=2))
         return cls(folder, record)
 
     @property
     def method(self) -> str:
         """Equal for runs that differ only in their data."""
-        return repr((self.record.recipe, self.record.teachers, self.record.started_from))
+        return self.record.model_dump_json(exclude={"held_out_fold", "data_digest"})
 
     def checkpoint(self) -> dict[str, Any] | None:
         path = self.folder / "checkpoint.pt"
@@ -103,7 +109,7 @@ def _check_source(source: Run, learner: RunRecord) -> None:
         raise DataError(f"{folder} must hold out the same fold of the same data")
     if len({(r.task, r.input_geometry, r.channels) for r in (learner.recipe, record.recipe)}) > 1:
         raise DataError(f"{folder} must share task, geometry and channels with the recipe")
-    if record.teachers or record.started_from:
+    if record.teachers or record.started_from or record.started_from_bundle:
         raise DataError(f"{folder} itself learned from another run, which a card could not state")
 
 
@@ -116,3 +122,7 @@ def build_network(recipe: Recipe) -> Network:
         )
     except RuntimeError as error:  # how timm reports an unknown name or unfit weights
         raise DataError(f"cannot build {recipe.backbone}: {error}") from error
+    except OSError as error:
+        raise DataError(
+            f"cannot fetch {recipe.backbone}; name local `weights` in the recipe"
+        ) from error

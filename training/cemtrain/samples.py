@@ -29,7 +29,7 @@ class Sample:
 def prepare(dataset: Dataset, case: Case, recipe: Recipe) -> Sample:
     recombined, low_energy = read_pictures(dataset, case, Role.LOW_ENERGY in recipe.channels)
     try:
-        channels = channels_of(recombined, low_energy)
+        channels = channels_of(case, recombined, low_energy)
     except UnusableImage as error:
         raise DataError(f"the node would refuse {case.name}: {error}") from error
     breast = channels[Role.RECOMBINED]

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,9 +12,11 @@ from zipfile import BadZipFile
 
 import openpyxl
 
+from cemnode.spreadsheet import FORMULA_SIGNS
 from cemtrain.errors import DataError
 
 HEADER_SEARCH_ROWS = 20
+MAX_BYTES = 50_000_000
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -21,14 +24,26 @@ V = TypeVar("V")
 
 @dataclass(frozen=True)
 class Row:
-    place: str  # file and row number, for messages
+    file: str
+    number: int
     cells: dict[str, str]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, row {self.number}"
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(_key(column), "")
 
     def starting_with(self, prefix: str) -> list[str]:
-        return [text for key, text in self.cells.items() if key.startswith(_key(prefix)) and text]
+        return [self.cells[key] for key in self.columns_starting_with(prefix)]
+
+    def columns_starting_with(self, prefix: str) -> list[str]:
+        """Those that are filled in."""
+        return [key for key, text in self.cells.items() if key.startswith(_key(prefix)) and text]
+
+    def other_columns(self, known: Iterable[str]) -> list[str]:
+        return sorted(self.cells.keys() - set(map(_key, known)) - {""})
 
     def choice(self, column: str, allowed: Sequence[str]) -> str:
         return self.one_of(self[column], allowed, column)
@@ -44,29 +59,57 @@ class Row:
             raise DataError(f"{self.place}: {column} is {self[column]!r}; expected a whole number")
         return int(match[1])
 
+    def decimal(self, column: str) -> float:
+        """With a point or a comma."""
+        text = self[column]
+        if re.fullmatch(r"[1-9][.,]\d{3}", text):
+            raise DataError(f"{self.place}: {column} is {text!r}; is that a thousands separator?")
+        if not re.fullmatch(r"\d{1,9}([.,]\d*)?", text):
+            raise DataError(f"{self.place}: {column} is {text!r}; expected a number")
+        return float(text.replace(",", "."))
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
-    """The non-empty rows under the first header that has all `columns`, in any letter case."""
-    wanted = {_key(column) for column in columns}
+
+def read_table(
+    path: Path,
+    columns: Sequence[str],
+    one_of: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+) -> list[Row]:
+    """The non-empty rows under the first header that has all `columns` and `one_of` the others."""
+    wanted, either = set(map(_key, columns)), set(map(_key, one_of))
+    renamed = {_key(alias): _key(name) for alias, name in (aliases or {}).items()}
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB")
         for grid in _grids(path):
             for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
-                header = [_key(cell) for cell in cells]
-                if wanted <= set(header):
+                header = [renamed.get(_key(cell), _key(cell)) for cell in cells]
+                named = set(header) - {""}
+                if len(named) > 1 and wanted <= named and (not either or either & named):
                     return _rows(path, header, grid, number + 1)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except (OSError, BadZipFile, csv.Error) as error:
         raise DataError(f"cannot read {path}: {error}") from error
-    raise DataError(f"{path} has no header row with the columns {', '.join(columns)}")
+    raise DataError(
+        f"{path} has no header row with the columns {', '.join(columns) or ' or '.join(one_of)}"
+    )
 
 
 def _rows(path: Path, header: list[str], grid: list[list[str]], start: int) -> list[Row]:
-    rows = [
-        Row(f"{path.name}, row {number}", dict(zip(header, cells, strict=False)))
-        for number, cells in enumerate(grid[start:], start + 1)
-        if any(cells) and [_key(cell) for cell in cells] != header
-    ]
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise DataError(f"{path.name} has two columns named {repeated[0]}; number them")
+    rows, titles = [], list(map(_key, grid[start - 1]))
+    for number, cells in enumerate(grid[start:], start + 1):
+        if any(cells[len(header) :]):
+            raise DataError(
+                f"{path.name}, row {number} has more cells than the header; is a comma unquoted?"
+            )
+        if any(cells) and list(map(_key, cells)) != titles:
+            filled = dict.fromkeys(header, "") | dict(
+                zip(header, map(_as_typed, cells), strict=False)
+            )
+            rows.append(Row(path.name, number, filled))
     if not rows:
         raise DataError(f"{path} has no rows under its header")
     return rows
@@ -83,15 +126,20 @@ def index_rows(rows: Iterable[Row], entry: Callable[[Row], tuple[K, V]]) -> dict
 
 
 def _grids(path: Path) -> Iterable[list[list[str]]]:
-    """The file as a grid of trimmed text: the first worksheet, or once per likely separator."""
+    """The file as a grid of trimmed text: once per worksheet, or per likely separator."""
     if path.suffix.lower() == ".xlsx":
-        sheet = openpyxl.load_workbook(path, data_only=True).worksheets[0]
-        yield [["" if v is None else str(v).strip() for v in row] for row in sheet.values]
+        for sheet in openpyxl.load_workbook(path, data_only=True).worksheets:
+            yield [["" if v is None else str(v).strip() for v in row] for row in sheet.values]
         return
     text = path.read_text(encoding="utf-8-sig")
     for separator in ",;\t|":
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         yield [[cell.strip() for cell in row] for row in rows]
+
+
+def _as_typed(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_SIGNS) else cell
 
 
 def _key(column: str) -> str:

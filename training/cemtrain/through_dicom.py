@@ -25,20 +25,9 @@ PATIENTS_PER_BATCH = 16  # bounds the disk space taken by DICOM files
 
 
 def predict(
-    dataset: Dataset, fold: int, bundles: dict[str, Path]
+    dataset: Dataset, cases: Sequence[Case], models: Models, bundles: dict[str, Path]
 ) -> tuple[list[Detection], list[Grading]]:
-    """`bundles` holds the `[models]` settings that differ from the released ones.
-
-    A released bundle that runs beside them is scored only if it, too, held the fold out.
-    """
-    cases = dataset.fold(fold)
-    models = Models.read(bundles.get("detector"), bundles.get("bpe"))
-    manifests = {"detector": models.detector.manifest, "bpe": models.classifier.manifest}
-    unseen = {key: m.measured.get("weights_held_out_fold") == fold for key, m in manifests.items()}
-    for key in bundles or manifests:
-        if not unseen[key]:
-            name = manifests[key].name
-            raise DataError(f"{name} did not hold out fold {fold}; its score would flatter")
+    """`bundles` holds the `[models]` settings that give `models`."""
     paired = Role.LOW_ENERGY in models.channels
     cases = sorted((c for c in cases if c.low_energy or not paired), key=lambda c: c.patient)
     patients = [list(own) for _, own in groupby(cases, key=lambda case: case.patient)]
@@ -46,8 +35,7 @@ def predict(
     for start in range(0, len(patients), PATIENTS_PER_BATCH):
         batch = [case for own in patients[start : start + PATIENTS_PER_BATCH] for case in own]
         outcomes += _analyse(dataset, batch, bundles, paired)
-    detections = [detection for detection, _ in outcomes if unseen["detector"]]
-    return detections, [grading for _, grading in outcomes if unseen["bpe"]]
+    return [detection for detection, _ in outcomes], [grading for _, grading in outcomes]
 
 
 def _analyse(
@@ -79,17 +67,8 @@ def _run_node(folder: Path, bundles: dict[str, Path]) -> dict[str, ViewResult]:
         for key, path in bundles.items()
     ]
     (folder / "node.toml").write_text("\n".join(["[models]", *lines]), encoding="utf-8")
-    command = [
-        sys.executable,
-        "-m",
-        "cemnode",
-        "analyze",
-        "dicom",
-        "--out",
-        "out",
-        "--config",
-        "node.toml",
-    ]
+    command = [sys.executable, "-m", "cemnode", "analyze", "dicom", "--results-only"]
+    command += ["--out", "out", "--config", "node.toml"]
     finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     results = [
         StudyResult.model_validate_json(p.read_bytes()) for p in folder.glob("out/*/result.json")

@@ -36,7 +36,9 @@ def under_stress(draft: BpeManifest, folds: Sequence[Ensemble]) -> dict[str, dic
     for ensemble in folds:
         bundle = Bundle(draft, ensemble.weights())
         recipe = ensemble.recipes[0].model_copy(update=WORKING)
-        samples = [prepare(ensemble.dataset, c, recipe) for c in ensemble.cases(held_out=True)]
+        samples = [
+            prepare(ensemble.dataset, c, recipe) for c in ensemble.cases(True) if not c.is_refused
+        ]
         for sample in (sample for sample in samples if sample.case.pathology == "normal"):
             batch = _single(sample)
             if before := _grade(bundle, sample, batch.grey):
@@ -71,7 +73,8 @@ def _single(sample: Sample) -> Batch:
 
 def _grade(bundle: Bundle[BpeManifest], sample: Sample, grey: Tensor) -> Bpe | None:
     *low_energy, recombined = grey[0].round().byte().numpy()
-    return grade_pictures(bundle, sample.case, recombined, next(iter(low_energy), None)).bpe
+    case = sample.case.model_copy(update={"cutout": None})  # it has been turned and stretched
+    return grade_pictures(bundle, case, recombined, next(iter(low_energy), None)).bpe
 
 
 def _summary(pairs: Sequence[tuple[Bpe, Bpe | None]]) -> dict[str, float]:

@@ -37,7 +37,7 @@ def compare_rules(gradings: Sequence[Grading]) -> dict[str, dict[str, float]]:
     breasts, studies = defaultdict(list), defaultdict(list)
     for grading in gradings:
         breasts[grading.case.breast].append(grading)
-        studies[grading.case.patient].append(grading)
+        studies[grading.case.study].append(grading)
     levels = {"Kappa per breast": list(breasts.values()), "Kappa per study": list(studies.values())}
     return {
         name: {level: _agreement(rule, groups) for level, groups in levels.items()}

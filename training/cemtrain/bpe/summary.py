@@ -64,13 +64,15 @@ def summarise(gradings: Sequence[Grading], dataset: Dataset) -> dict[str, Any]:
 
 
 def _groups_of(case: Case, dataset: Dataset) -> list[str]:
+    if case.pathology is None:
+        return ["all"]
     if case.pathology == "normal":
         return ["all", "no lesion"]
     if not case.lesion_type:
         return ["all", "lesion"]
     shape = dataset.picture(case.recombined).shape
     boxes = lesion_boxes(case, shape)
-    sides = (boxes[:, 2:] - boxes[:, :2]) * spacing_of(shape)[::-1]
+    sides = (boxes[:, 2:] - boxes[:, :2]) * (spacing_of(case, shape) or (0, 0))[::-1]
     large = sides.max(axis=1).sum() > LARGE_LESION_MM
     return ["all", "lesion", case.lesion_type, *[f"{case.lesion_type} over 5 cm"] * int(large)]
 
@@ -80,8 +82,8 @@ def _texture_lengths(cases: Sequence[Case], dataset: Dataset) -> dict[str, float
     lengths = defaultdict(list)
     for case in (case for case in cases if case.pathology != "malignant"):
         with suppress(UnusableImage):
-            breast = channels_of(dataset.picture(case.recombined), None)[Role.RECOMBINED]
-            if np.isfinite(length := texture_length_mm(breast)):
+            breast = channels_of(case, dataset.picture(case.recombined), None)[Role.RECOMBINED]
+            if breast.spacing_mm and np.isfinite(length := texture_length_mm(breast)):
                 lengths[case.bpe_consensus].append(length)
     return {
         level: float(np.median(lengths[grade]))

@@ -44,5 +44,6 @@ def operating_point(detections: Sequence[Detection]) -> OperatingPoint | None:
         sensitivity=round(marked[truth].mean(), 4),
         specificity=round(1 - marked[~truth].mean(), 4),
         cancers=int(truth.sum()),
-        method="cross-validation at one centre",
+        method="cross-validation "
+        + ("on its own data" if detections[0].case.cutout else "at one centre"),
     )

@@ -44,3 +44,9 @@ def specificity_at_target(patients: Patients) -> float:
     if not 0 < truth.sum() < len(truth):
         return np.nan
     return float((scores[~truth] < threshold(truth, scores)).mean())
+
+
+def marked_share(patients: Patients, threshold: float, with_cancer: bool) -> float:
+    truth, scores = breast_scores(patients)
+    chosen = scores[truth == with_cancer]
+    return float((chosen >= threshold).mean()) if len(chosen) else np.nan

@@ -30,7 +30,7 @@ def headline(detections: Sequence[Detection]) -> dict[str, Any]:
 
 def subgroups(detections: Sequence[Detection]) -> dict[str, list[Detection]]:
     """By scanner, and by the breast's highest BPE consensus, so that its views stay together."""
-    grades: dict[tuple[int, str], int] = {}
+    grades: dict[object, int] = {}
     for case in (detection.case for detection in detections):
         if case.bpe_consensus is not None:
             grades[case.breast] = max(grades.get(case.breast, 0), case.bpe_consensus)

@@ -82,10 +82,9 @@ class Validation:
 
 
 def fused(fusion: Fusion, detections: Sequence[Detection]) -> list[Detection]:
-    """Each patient is one study."""
     studies = defaultdict(list)
     for detection in detections:
-        studies[detection.case.patient].append(detection)
+        studies[detection.case.study].append(detection)
     return [
         replace(view, scores=scores)
         for views in studies.values()

@@ -1,0 +1,112 @@
+"""Analyse a cohort from Python, as `cemnode analyze` does. Research use only."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple, dataclass, fields
+from os import PathLike
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from cemnode.analysis.results import NOTICE, StudyResult
+from cemnode.config import Config, every_core, read_config
+from cemnode.errors import CemnodeError
+from cemnode.node.batch import Batch
+from cemnode.node.discovery import TABLE_FILE, Reading, find_studies
+from cemnode.node.pipeline import open_pipeline
+from cemnode.spreadsheet import write_csv
+from cemnode.study.header import Listing
+
+__all__ = ["Breast", "CemnodeError", "Cohort", "StudyResult", "analyze"]
+
+Location = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Breast:
+    """Every study has two. One that was not assessed has no score, marks or BPE."""
+
+    study_instance_uid: str
+    patient_id: str
+    accession: str
+    study_date: str
+    side: str
+    assessed: bool
+    score: float | None
+    marks: int | None
+    bpe: str | None
+    views: str  # those analysed
+    missing_views: str
+    status: str  # of the study, as are the reasons
+    reasons: str
+    models: str
+    notice: str = NOTICE
+
+
+@dataclass(frozen=True)
+class Cohort:
+    studies: list[StudyResult]
+    breasts: list[Breast]
+    passed_over: dict[Path, str]  # files that belong to no study, and why
+
+
+def analyze(
+    paths: Location | Iterable[Location],
+    out: Location | None = None,
+    *,
+    config: Location | None = None,
+    outputs: bool = True,
+    resume: bool = True,
+    progress: bool = True,
+    on_result: Callable[[StudyResult], object] | None = None,
+) -> Cohort:
+    """Analyse the DICOM files and folders in `paths` on all cores. Raises `CemnodeError`.
+
+    With `out`, it writes a folder per study and `breasts.csv`, and with `resume` reuses the
+    folders whose inputs are unchanged. `outputs` says whether they get DICOM objects and previews.
+    """
+    starts = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    settings, folder = read_config(Path(config)) if config else Config(), Path(out) if out else None
+    kinds = frozenset(settings.outputs if outputs and folder else ())
+    bar = {"disable": not progress, "delay": 2, "leave": False}
+    with open_pipeline(every_core(settings)) as pipeline:
+        batch = Batch(settings, pipeline, folder, kinds, resume)
+
+        def read(files: list[Path]) -> Iterable[Reading]:
+            return tqdm(batch.read_headers(files), "Reading", len(files), unit="file", **bar)
+
+        studies, passed_over = find_studies(starts, read, folder)
+        if not studies:
+            example = next((f" ({str(path)!r}: {why})" for path, why in passed_over.items()), "")
+            raise CemnodeError(f"no DICOM study was found{example}")
+        cohort = Cohort([], [], passed_over)
+        results = tqdm(batch.results(studies), "Analysing", len(studies), unit="study", **bar)
+        for result, files in zip(results, studies, strict=True):
+            cohort.studies.append(result)
+            cohort.breasts.extend(_breasts(result, files[0].header.listing))
+            if on_result:
+                on_result(result)
+    if folder:
+        header = [field.name for field in fields(Breast)]
+        write_csv(folder / TABLE_FILE, [header, *map(astuple, cohort.breasts)])
+    return cohort
+
+
+def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
+    for side in "RL":
+        breast, views = result.breasts.get(side), [v for v in result.views if v.laterality == side]
+        yield Breast(
+            result.study_instance_uid,
+            listing.patient_id,
+            listing.accession,
+            listing.study_date,
+            side,
+            assessed=breast is not None,
+            score=breast.score if breast else None,
+            marks=sum(len(view.marks) for view in views) if breast else None,
+            bpe=breast.bpe.level if breast else None,
+            views=", ".join(view.label for view in views),
+            missing_views=", ".join(name for name in result.missing_views if name[0] == side),
+            status=result.status.value,
+            reasons="; ".join(result.reasons),
+            models=", ".join(f"{model.name} {model.version}" for model in result.models.values()),
+        )

@@ -1,0 +1,164 @@
+"""From a folder of DICOM and a spreadsheet to a model that the node serves."""
+
+import json
+import shutil
+import stat
+
+import numpy as np
+import openpyxl
+import pytest
+import torch
+
+from cemnode.analysis.models import Models
+from cemnode.api import analyze
+from cemtrain import on_cutouts
+from cemtrain.dataset import Dataset
+from cemtrain.from_bundle import load_bundle
+from cemtrain.lesions import lesion_boxes
+from cemtrain.recipe import read_recipe
+from cemtrain.run import build_network
+from cemtrain.samples import prepare
+from cemtrain.sheets import read_table
+from tests.training.commands import RECIPES, cemtrain, small_recipe
+
+
+@pytest.fixture(scope="module")
+def site(archive, tmp_path_factory):
+    """The imported data set, beside its key."""
+    (source, truth), folder = archive, tmp_path_factory.mktemp("site")
+    assert cemtrain("template", source, "--out", folder / "labels.xlsx") == 0
+    workbook = openpyxl.load_workbook(folder / "labels.xlsx")
+    for row in workbook.active.iter_rows(min_row=2):
+        grade, boxes = truth[row[5].value]
+        values = ["Malignant" if boxes else "normal", *(boxes[0] if boxes else [None] * 4), grade]
+        for cell, value in zip(row[6:], values, strict=False):
+            cell.value = value
+    workbook.save(folder / "labels.xlsx")
+    options = ["--labels", folder / "labels.xlsx", "--out", folder / "data", "--folds", 3]
+    assert cemtrain("import", "dicom", source, *options) == 0
+    return folder / "data"
+
+
+def key_of(site):
+    return {row["case"]: row for row in read_table(site.with_name("data-key.csv"), ["case"])}
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_the_data_set_names_nobody_and_its_folds_are_even(site):
+    stored = b"".join(path.read_bytes() + path.name.encode() for path in site.rglob("*.*"))
+    for secret in (b"Secret", b"007100", b"20250101", b"Phantom", b"1.2.826"):
+        assert secret not in stored
+    assert stat.S_IMODE(site.with_name("data-key.csv").stat().st_mode) == 0o600
+    dataset = Dataset.load(site)
+    assert key_of(site).keys() == {case.name for case in dataset.cases}
+    assert [sum(c.pathology == "malignant" for c in dataset.fold(n)) for n in range(3)] == [4] * 3
+
+
+def test_training_sees_what_the_node_sees_and_boxes_lie_on_their_lesions(site, archive):
+    dataset, key = Dataset.load(site), key_of(site)
+    served = {
+        v.recombined_uid: v for s in analyze(archive[0], progress=False).studies for v in s.views
+    }
+    detections = on_cutouts.detect(Models.read().detector, dataset, dataset.cases)
+    assert sum(len(each.lesions) for each in detections) == 12
+    for each in (each for each in detections if len(each.scores)):
+        assert each.scores[0] == pytest.approx(
+            served[key[each.case.name]["image_uid"]].score, abs=0.005
+        )
+    for case in (case for case in dataset.cases if case.outlines):
+        picture = dataset.picture(case.recombined)
+        ((x0, y0, x1, y1),) = lesion_boxes(case, picture.shape).round().astype(int)
+        assert picture[y0:y1, x0:x1].mean() > picture[picture > 0].mean() + 30
+
+
+def test_four_commands_give_a_model_that_learned_and_is_served(site, archive, tmp_path, capsys):
+    assert cemtrain("check", "--data", site, "--out", tmp_path / "check") == 0
+    assert (tmp_path / "check" / "contact-sheet.html").read_text().count("<img") == 24
+    run, bundle, data = tmp_path / "run", tmp_path / "bundle", ["--data", site]
+    recipe = small_recipe(tmp_path, "detection", 40)
+    assert cemtrain("train", recipe, *data, "--out", run, "--hold-out", 0) == 0
+    losses = [row.decimal("epoch") for row in read_table(run / "curves.csv", ["epoch", "loss"])]
+    assert losses == list(range(1, 41))
+    assert json.loads((run / "versions.jsonl").read_text())["torch"] in torch.__version__
+
+    assert cemtrain("evaluate", *data, "--runs", run, "--out", tmp_path / "own") == 0
+    assert results(tmp_path / "own")["detection"]["breast_auroc"]["value"] > 0.9
+    capsys.readouterr()
+    assert cemtrain("export", run, *data, "--out", bundle, "--name", "ours", "--version", 1) == 0
+    assert "CDD-CESM" not in (bundle / "README.md").read_text()
+    (tmp_path / "node.toml").write_text("[models]\n" + capsys.readouterr().out.splitlines()[-1])
+    (study,) = analyze(archive[0] / "Secret 1", config=tmp_path / "node.toml").studies
+    assert (study.models["detection"].name, len(study.views[0].marks) > 0) == ("ours", True)
+
+    versus = ["--detector", bundle, "--against", "released", "--out", tmp_path / "both"]
+    assert cemtrain("evaluate", *data, *versus) == 0
+    compared = results(tmp_path / "both")
+    assert "16 views of patients seen in training were left out" in compared["method"]
+    row = {key: each["value"] for key, each in compared["comparison"]["AUFROC(0.3)"].items()}
+    assert row["Difference"] == pytest.approx(row["This bundle"] - row["The other"], abs=2e-4)
+    assert cemtrain("evaluate", *data, *versus, "--fold", 1) == 2
+
+
+def test_a_bundle_compared_with_itself_differs_by_exactly_nothing(site, tmp_path):
+    assert (
+        cemtrain(
+            "evaluate",
+            "--data",
+            site,
+            "--bpe",
+            "released",
+            "--against",
+            "released",
+            "--out",
+            tmp_path,
+        )
+        == 0
+    )
+    kappa = results(tmp_path)["comparison"]["Quadratic kappa, non-malignant images"]
+    assert kappa["This bundle"]["value"] > 0.3
+    assert kappa["Difference"] == {"value": 0, "interval": [0, 0]}
+
+
+@pytest.mark.parametrize("name", ["detector", "bpe"])
+def test_a_released_bundle_becomes_a_network_that_trains_on_from_where_it_was(site, name):
+    recipe = read_recipe(RECIPES / f"site-{name}.toml").model_copy(
+        update={"pretrained": False, "drop_path": 0}
+    )
+    dataset, network, models = Dataset.load(site), build_network(recipe), Models.read()
+    examples = [prepare(dataset, case, recipe).pixels for case in dataset.cases[:4]]
+    load_bundle(network, models.detector if name == "detector" else models.classifier, examples)
+    grey, scores = (
+        torch.from_numpy(np.stack(examples)).float(),
+        network.output_names.index("scores"),
+    )
+    with torch.no_grad():
+        served, learning = network.eval()(grey)[scores], network.train()(grey)[scores]
+    torch.testing.assert_close(learning, served, atol=0.03, rtol=0)
+
+
+def test_fine_tuning_keeps_the_credit_and_refuses_to_leak(site, data, tmp_path):
+    shutil.copy(RECIPES / "bpe.toml", tmp_path)
+    recipe = tmp_path / "site.toml"
+    text = (RECIPES / "site-bpe.toml").read_text().replace("epochs = 8", "epochs = 1")
+    recipe.write_text(text.replace("class_balance", "loss = { kl = 1 }\nclass_balance"))
+    command = [
+        "train",
+        recipe,
+        "--start-from",
+        "released",
+        "--hold-out",
+        0,
+        "--out",
+        tmp_path / "run",
+    ]
+    assert cemtrain(*command, "--data", data) == 2  # the released bundle saw those patients
+    assert cemtrain(*command, "--data", site) == 0
+    naming = ["--name", "ours", "--version", 1, "--out", tmp_path / "bundle"]
+    assert cemtrain("export", tmp_path / "run", "--data", site, *naming) == 0
+    card = (tmp_path / "bundle" / "README.md").read_text()
+    assert all(
+        text in card for text in ("Fine-tuned from cdd-cesm-bpe", "Khaled", "model-labelled")
+    )

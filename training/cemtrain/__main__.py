@@ -1,0 +1,3 @@
+from cemtrain.cli import main
+
+raise SystemExit(main())

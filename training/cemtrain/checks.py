@@ -1,0 +1,90 @@
+"""Faults of a data set that would flatter whatever is trained on it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+from scipy.stats import fisher_exact
+
+from cemnode.study.roles import Role
+from cemtrain.dataset import Case, Dataset
+from cemtrain.errors import DataError
+from cemtrain.recipe import Recipe
+
+THUMBNAIL = (48, 64)
+SAME_IMAGE_CORRELATION = 0.97  # of fine detail; two views of one breast stay far below
+TELLING_GAP, TELLING_P = 0.25, 0.001
+MAX_NAMED = 10
+
+
+def check(dataset: Dataset, recipe: Recipe | None = None) -> None:
+    _refuse([*patients_in_two_folds(dataset.cases), *images_in_two_folds(dataset)])
+    if recipe:
+        check_channels(dataset, recipe)
+
+
+def check_channels(dataset: Dataset, recipe: Recipe) -> None:
+    if Role.LOW_ENERGY in recipe.channels and not recipe.paired_only:
+        _refuse(telling_channel(dataset.cases))
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        more = [f"and {len(faults) - MAX_NAMED} more"] * (len(faults) > MAX_NAMED)
+        raise DataError("\n  ".join(["this data set would leak:", *faults[:MAX_NAMED], *more]))
+
+
+def patients_in_two_folds(cases: Sequence[Case]) -> Iterator[str]:
+    folds = defaultdict(set)
+    for case in cases:
+        folds[case.patient].add(case.fold)
+    for patient, own in folds.items():
+        if len(own) > 1:
+            yield f"patient {patient} is in the folds {' and '.join(map(str, sorted(own)))}"
+
+
+def images_in_two_folds(dataset: Dataset) -> Iterator[str]:
+    """Also a copy under another window, size or compression, or mirrored to the other side."""
+    cases = [case for case in dataset.cases if not case.is_refused]
+    with ThreadPoolExecutor() as pool:
+        details = np.array(list(pool.map(lambda case: _detail(dataset, case), cases)))
+    for start in range(0, len(cases), 1000):
+        alike = details[start : start + 1000] @ details.T > SAME_IMAGE_CORRELATION
+        for first, second in np.argwhere(np.triu(alike, start + 1)).tolist():
+            one, other = cases[start + first], cases[second]
+            if one.fold != other.fold:
+                both = " and ".join(f"{case.name} (fold {case.fold})" for case in (one, other))
+                yield f"{both} are one image"
+
+
+def telling_channel(cases: Sequence[Case]) -> list[str]:
+    labels = {
+        "malignant": [(c, c.pathology == "malignant") for c in cases if c.pathology],
+        "of high BPE": [(c, (c.bpe_consensus or 0) >= 2) for c in cases if c.bpe_readings],
+    }
+    faults = []
+    for name, labelled in labels.items():
+        counts = np.zeros((2, 2), int)
+        for case, is_so in labelled:
+            counts[int(case.low_energy is not None), int(is_so)] += 1
+        without, paired = counts[:, 1] / counts.sum(axis=1).clip(min=1)
+        if abs(paired - without) > TELLING_GAP and fisher_exact(counts).pvalue < TELLING_P:
+            faults.append(
+                f"having an LE image gives the label away: {paired:.0%} of the views with one are "
+                f"{name}, and {without:.0%} of the others. Add the missing images, or set "
+                "paired_only = true and compare only with recipes that have it too"
+            )
+    return faults
+
+
+def _detail(dataset: Dataset, case: Case) -> np.ndarray:
+    """What is left inside the breast without its shape and shading, of unit length."""
+    picture = dataset.picture(case.recombined)
+    small = cv2.resize(picture, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+    small = small[:, ::-1] if case.side == "R" else small
+    inside = cv2.erode((small > 10).view(np.uint8), np.ones((7, 7), np.uint8))
+    # Squashed, so that a bright lesion counts no more than the tissue around it.
+    detail = (np.tanh(small - cv2.GaussianBlur(small, (0, 0), 1)) * inside).ravel()
+    return detail / max(float(np.linalg.norm(detail)), 1e-6)

@@ -1,0 +1,86 @@
+"""`template`, `import` and `check`. None of them imports torch."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from cemnode.cli.terminal import plain
+from cemnode.config import Config, read_config
+from cemtrain import checks
+from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
+from cemtrain.dataset import Dataset
+from cemtrain.errors import DataError
+from cemtrain.figures import markdown
+from cemtrain.overview import counts, write_contact_sheet
+from cemtrain.recipe import read_recipe
+from cemtrain.site.archive import find_views
+from cemtrain.site.importer import Split, write_dataset
+from cemtrain.site.labels import read_labels
+from cemtrain.site.template import write_template
+
+
+def template(arguments: argparse.Namespace) -> int:
+    views, notes = find_views(arguments.source, _config(arguments).rules)
+    write_template(views, arguments.out)
+    print(
+        f"Wrote a row for each of {len(views)} views. The sheet names patients.", *notes, sep="\n"
+    )
+    return 0
+
+
+def import_dicom(arguments: argparse.Namespace) -> int:
+    config, out = _config(arguments), arguments.out.resolve()
+    views, notes = find_views(arguments.source, config.rules)
+    sheet = read_labels(arguments.labels, views, arguments.grades_from)
+    for problem in sheet.problems:
+        print(plain(problem), file=sys.stderr)
+    if sheet.problems and not arguments.skip_bad_rows:
+        raise DataError("nothing was imported; mend these rows, or pass --skip-bad-rows")
+    if not sheet.labels:
+        raise DataError("no view has a pathology or a column that starts with bpe")
+    key = arguments.key or out.with_name(f"{out.name}-key.csv")
+    dataset = write_dataset(sheet.labels, out, key, Split(arguments.folds, arguments.seed), config)
+    if unlabelled := len(views) - len(sheet.labels):
+        notes.append(f"Left out {unlabelled} views without usable labels.")
+    if sheet.ignored_columns:
+        notes.append(f"Ignored the columns {plain(', '.join(sheet.ignored_columns))}.")
+    refusals = Counter(
+        case.cutout.refusal for case in dataset.cases if case.cutout and case.is_refused
+    )
+    notes += [
+        f"{n} views count as misses, as the node refuses them: {why}."
+        for why, n in refusals.items()
+    ]
+    _report(dataset, [*notes, f"{key} leads back to the patients; keep it private."])
+    return 0
+
+
+def import_public(arguments: argparse.Namespace) -> int:
+    folds = arguments.folds or TABLES / "folds.csv"
+    grades = arguments.grades or TABLES / "bpe-model-labelled.csv"
+    _report(*import_cdd_cesm(arguments.source, arguments.out, folds, grades))
+    return 0
+
+
+def check(arguments: argparse.Namespace) -> int:
+    dataset = Dataset.load(arguments.data)
+    recipe = read_recipe(arguments.recipe) if arguments.recipe else None
+    print(markdown(counts(dataset)))
+    print(
+        f"\nLook through {write_contact_sheet(dataset, arguments.out or arguments.data / 'check')}."
+    )
+    checks.check(dataset, recipe)
+    print("No patient and no image is in two folds.")
+    for fault in [] if recipe else checks.telling_channel(dataset.cases):
+        print(f"Recipes that take LE will be refused, as {fault}.")
+    return 0
+
+
+def _config(arguments: argparse.Namespace) -> Config:
+    return read_config(arguments.config) if arguments.config else Config()
+
+
+def _report(dataset: Dataset, notes: Sequence[str]) -> None:
+    patients = len({case.patient for case in dataset.cases})
+    print(f"Imported {len(dataset.cases)} views of {patients} patients.", *notes, sep="\n")

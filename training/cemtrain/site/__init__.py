@@ -1,0 +1,1 @@
+"""A site's own DICOM archive and labels, turned into a data set."""
