@@ -32,6 +32,7 @@ lint: $(VENV)/all-installed
 
 bench: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.round_trip
+	$(BIN)/python -m benchmarks.wide
 
 faults: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.fault_run

@@ -1,87 +1,92 @@
-"""Time a study through `serve` and `analyze`, beside peers that only store it.
+"""Time a study through the node, beside peers that only store it and a plain implementation.
 
-Run with `make bench`. Compare figures only as ratios within one run.
+Compare figures only as ratios within one run.
 """
 
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-from cemnode.phantom.anatomy import Lesion
-from cemnode.phantom.study import Phantom, simulate_study, write_study
-from tests.support.images import LE, REC
-from tests.support.peers import free_port, orthanc, serve, storescp, storescu, write_config
+from benchmarks.timing import Watched, fresh, medians, push, timed, unit_images, watched_node
+from benchmarks.traffic import Studies, megabytes
+from tests.support.peers import free_port, orthanc, serve, server, storescp, write_config
 
-STUDIES = 6  # the first warms up and is not counted
-SHAPES = [(2850, 2394), (4096, 3328)]
-
-
-def timed(action, *arguments):
-    started = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - started
+REPEATS, SENDERS, SUSTAINED_STUDIES = 7, 10, 60
+ORTHANC = "Orthanc, storing only"
 
 
-def push(port, paths, called):
-    sent = storescu(port, paths, called=called)
-    assert sent.returncode == 0, sent.stderr
+def one_study(folder, studies):
+    ports = {name: free_port() for name in ("Orthanc", "storescp", "plain")}
+    plain = Watched(ports["plain"], folder / "plain.log")
+    with ExitStack() as stack:
+        stack.enter_context(orthanc(folder, ports["Orthanc"], 1))
+        stack.enter_context(storescp(folder / "storescp", ports["storescp"]))
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.plain_node",
+            plain.port,
+            ports["storescp"],
+            folder,
+        ]
+        stack.enter_context(server(command, plain.port, plain.log))
+        node = stack.enter_context(watched_node(folder / "node"))
+        # A rule that sets every image aside leaves a node nothing to do but receive.
+        aside = [{"role": "other", "match": {"Modality": "MG"}}]
+        idle = stack.enter_context(watched_node(folder / "idle", rules=aside))
+
+        def last_view(paths):
+            push(node.port, paths[:-2])
+            time.sleep(1)
+            return node.round_trip(paths[-2:])[1]
+
+        measures = {
+            ORTHANC: lambda paths: timed(push, ports["Orthanc"], paths, called="PACS"),
+            "storescp, receiving only": lambda paths: timed(push, ports["storescp"], paths),
+            "Node, receiving only": lambda paths: timed(push, idle.port, paths),
+            "Node, first byte to last result": lambda paths: node.round_trip(paths)[0],
+            "Node, last image to last result": last_view,
+            "Plain baseline, first byte to last result": lambda paths: plain.round_trip(paths)[0],
+        }
+        seconds = medians(studies, measures, REPEATS)
+    for name, value in seconds.items():
+        print(f"{name:42} {value:5.2f} s {value / seconds[ORTHANC]:5.2f}x", flush=True)
 
 
-def measure(folder, shape):
-    studies = []
-    for seed in range(2 * STUDIES):
-        phantom = Phantom(seed, lesions=(Lesion("L"),), roles=(LE, REC), shape=shape)
-        studies.append(write_study(simulate_study(phantom), folder / "studies" / str(seed)))
-    port, pacs_port, peer_port = free_port(), free_port(), free_port()
-    log = folder / "node.log"
+def sustained(folder, studies, count=SUSTAINED_STUDIES):
+    with ExitStack() as stack:
+        batches = [stack.enter_context(fresh(studies)) for _ in range(count)]
+        node, peak = stack.enter_context(watched_node(folder)), 0
+        pool, started = stack.enter_context(ThreadPoolExecutor(SENDERS)), time.perf_counter()
+        sending = [pool.submit(push, node.port, paths) for paths in batches]
+        while node.delivered() < 6 * count:
+            assert not any(future.exception() for future in sending if future.done())
+            peak = max(peak, megabytes(node.process.pid))
+            time.sleep(0.25)
+        return count / (time.perf_counter() - started) * 3600, peak
 
-    def delivered(count):
-        while log.read_text().count("sent 6 objects") < count:
-            time.sleep(0.005)
 
-    def round_trip(paths):
-        before = log.read_text().count("sent 6 objects")
-        push(port, paths, "CEMNODE")
-        delivered(before + 1)
+def start_to_ready(folder):
+    def once():
+        port, started = free_port(), time.perf_counter()
+        with serve(write_config(folder, port, 1), port):
+            return time.perf_counter() - started
 
-    def after_last_view(paths):
-        push(port, paths[:-2], "CEMNODE")
-        time.sleep(2)
-        return timed(round_trip, paths[-2:])
-
-    def analyze(*paths):
-        command = [sys.executable, "-m", "cemnode", "analyze", *paths, "--out", folder / "out"]
-        subprocess.run(command, check=True, capture_output=True)
-
-    def median(function, inputs):
-        return statistics.median([function(paths) for paths in inputs][1:])
-
-    first, second = studies[:STUDIES], studies[STUDIES:]
-    seconds = {}
-    with orthanc(folder, peer_port, port):
-        seconds["Orthanc, storing only"] = median(
-            lambda p: timed(push, peer_port, p, "PACS"), first
-        )
-    with storescp(folder / "pacs", pacs_port), serve(write_config(folder, port, pacs_port), port):
-        seconds["serve: first byte to last result"] = median(lambda p: timed(round_trip, p), first)
-        seconds["serve: last view to last result"] = median(after_last_view, second)
-    seconds["analyze: one study, with start-up"] = median(lambda p: timed(analyze, *p), first[:4])
-    seconds[f"analyze: each of {len(studies)} studies"] = timed(analyze, folder / "studies") / len(
-        studies
-    )
-    return seconds
+    return statistics.median(once() for _ in range(5))
 
 
 def main():
-    for shape in SHAPES:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds = measure(Path(folder), shape)
-        print(f"Four views, eight images of {shape[0]}x{shape[1]}")
-        for name, value in seconds.items():
-            print(f"  {name:36} {value:5.2f} s {value / seconds['Orthanc, storing only']:5.2f}x")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        studies = Studies(folder, unit_images())
+        one_study(folder, studies)
+        rate, peak = sustained(folder / "sustained", studies)
+        print(f"With {SENDERS} senders: {rate:.0f} studies an hour in at most {peak:.0f} MB")
+        print(f"Start to ready: {start_to_ready(folder / 'start'):.2f} s")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def free_port():
     raise OSError("no port is free")
 
 
-def wait_for(condition, seconds=float(os.environ.get("W", 90))):
+def wait_for(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"

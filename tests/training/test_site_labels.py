@@ -60,7 +60,7 @@ def read(tmp_path_factory):
 )
 def test_every_spelling_gives_the_clean_result(read, separator, title, patient, day, side, mild, x):
     rows = [
-        "Patient ID;AccessionNumber;Study date;Laterality;View;Pathology;x0;y0;x1;y1;BPE Anna;BPE Ben",
+        "Patient ID;AccessionNumber;Study date;Laterality;View;Pathology;x0;y0;x1;y1;BPE A;BPE B",
         f"{patient};a0102;;{side};;Malignant;;;;;{mild};4",
         ";;;;;;;;;;;",
         f"{patient};A0102;;{side};cc;;{x};20;300;400;;",
