@@ -83,7 +83,7 @@ def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Cal
 
 @_action
 def resend_study(arguments: argparse.Namespace, config: Config, data: Store, by: str) -> str:
-    count = data.outbox.resend(arguments.uid, config.destinations_named(arguments.to), by)
+    count = data.outbox.resend(arguments.uid, config, arguments.to, by)
     return f"Queued {count} objects for the running node to send"
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from flask import Flask, render_template
 from prometheus_client import CollectorRegistry
+from sqlalchemy.exc import OperationalError
 from waitress import create_server, wasyncore
 from werkzeug import Response
-from werkzeug.exceptions import Conflict, HTTPException, NotFound
+from werkzeug.exceptions import Conflict, HTTPException, NotFound, ServiceUnavailable
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
@@ -84,8 +85,11 @@ def _application(config: Config, data: Store, models: Models, registry: Collecto
 
     @app.errorhandler(CemnodeError)
     @app.errorhandler(HTTPException)
+    @app.errorhandler(OperationalError)
     def explain(error: Exception) -> Response:
-        if not isinstance(error, HTTPException):
+        if isinstance(error, OperationalError):
+            error = ServiceUnavailable("The database does not answer.")
+        elif not isinstance(error, HTTPException):
             error = (NotFound if isinstance(error, UnknownStudy) else Conflict)(str(error))
         return Response(render_template("error.html", error=error), error.code, error.get_headers())
 

@@ -53,7 +53,7 @@ def study_pages(config: Config, data: Store) -> Blueprint:
             case ("keep", _, "earlier" | "later" as which):
                 data.images.resolve(uid, which == "later", by)
             case ("resend", _, name):
-                data.outbox.resend(uid, config.destinations_named(name), by)
+                data.outbox.resend(uid, config, name, by)
             case _:
                 abort(400)
         return redirect(url_for(".story", uid=uid), 303)

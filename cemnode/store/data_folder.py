@@ -81,7 +81,7 @@ def _locked(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise CemnodeError(
-                f"another node is using {folder}; several need a PostgreSQL database_url"
+                f"another node is using {folder}; stop it, or give both a PostgreSQL database_url"
             ) from None
         yield
 

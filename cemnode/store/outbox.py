@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
+from cemnode.config import Config
 from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.store.audit import Action, record
@@ -110,9 +111,14 @@ class Outbox:
         with self.database.write() as session:
             session.execute(update(Delivery).where(_PENDING).values(next_attempt_at=0))
 
-    def resend(self, study_uid: str, to: Collection[Destination], by: str) -> int:
-        """Queue the same objects of the latest version again. Returns how many."""
+    def resend(self, study_uid: str, config: Config, name: str, by: str) -> int:
+        """Queue the same objects of the latest version again. Returns how many.
+
+        They take the place of what was given up, also for destinations that are gone.
+        """
+        to = config.destinations_named(name)
         names = [destination.name for destination in to]
+        others = [each.name for each in config.destinations if each.name not in names]
         with self.database.write() as session:
             study = known(session, study_uid)
             versions = select(Version).filter_by(study_id=study.id)
@@ -125,7 +131,7 @@ class Outbox:
             session.execute(
                 delete(Delivery).where(
                     ours,
-                    Delivery.destination.in_(names),
+                    Delivery.destination.not_in(others),
                     gave_up | Delivery.output_id.in_(latest) & _PENDING,
                 )
             )

@@ -73,8 +73,6 @@ def test_a_long_outage_ends_in_a_failure_that_is_kept_and_can_be_resent(
         each.sop_instance_uid for each in node.data.studies.history(node.study(study[8])).issued
     }
     with storescp(tmp_path / "pacs", node.pacs_port) as node.received:
-        assert (
-            node.data.outbox.resend(study[8].StudyInstanceUID, node.config.destinations, "me") == 3
-        )
+        assert node.data.outbox.resend(study[8].StudyInstanceUID, node.config, "", "me") == 3
         assert {received.SOPInstanceUID for received in node.settled()} == issued
     wait_for(lambda: not node.files())

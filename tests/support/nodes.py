@@ -3,11 +3,11 @@
 from contextlib import ExitStack, contextmanager
 
 from pydicom import uid
-from pynetdicom import AE, evt
+from pynetdicom import evt
 
 from cemnode.cli.serve import running
 from cemnode.config import read_config
-from cemnode.net.entity import connection_of, hang_up
+from cemnode.net.entity import application_entity, connection_of, hang_up
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES
 from tests.support.peers import LOOPBACK, free_port, storescp, storescu, wait_for, write_config
@@ -67,7 +67,7 @@ def started(folder, quiet_seconds=600, with_pacs=True, pacs_port=None, **tables)
 @contextmanager
 def scripted_pacs(port, store, sop_classes=None):
     """A destination whose answers the test decides. It takes Implicit VR only."""
-    pacs = AE("PACS")
+    pacs = application_entity("PACS")
     for sop_class in sop_classes or SOP_CLASSES.values():
         pacs.add_supported_context(sop_class, uid.ImplicitVRLittleEndian)
     server = pacs.start_server((LOOPBACK, port), False, evt_handlers=[(evt.EVT_C_STORE, store)])

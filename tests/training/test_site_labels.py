@@ -53,10 +53,12 @@ def read(tmp_path_factory):
     separator=st.sampled_from(";\t|"),
     title=st.sampled_from(["", "Labels 2025\n\n"]),
     patient=st.sampled_from(["007", "7", " 7.0 "]),
-    day=st.sampled_from(["20250305", "2025-03-05 00:00:00", "5.3.2025", "03/05/25"]),
+    day=st.sampled_from(
+        ["20250305", "2025-03-05 00:00:00", "5.3.2025", "03/05/25", "5-Mar-25", "45721"]
+    ),
     side=st.sampled_from(["L", "left", "LEFT "]),
     mild=st.sampled_from(["Mild", "MILD ", "2", "2,0"]),
-    x=st.sampled_from(["10.5", "10,5", "10,50"]),
+    x=st.sampled_from(["10.5", "10,5", "10,50", "1.05E+01"]),
 )
 def test_every_spelling_gives_the_clean_result(read, separator, title, patient, day, side, mild, x):
     rows = [

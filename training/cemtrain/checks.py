@@ -14,7 +14,7 @@ from cemtrain.errors import DataError
 from cemtrain.recipe import Recipe
 
 THUMBNAIL = (48, 64)
-SAME_IMAGE_CORRELATION = 0.97  # of fine detail; two views of one breast stay far below
+SAME_IMAGE_CORRELATION = 0.65  # of fine detail; different public images stay below 0.3
 TELLING_GAP, TELLING_P = 0.25, 0.001
 MAX_NAMED = 10
 

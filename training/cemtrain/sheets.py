@@ -64,7 +64,10 @@ class Row:
         text = self[column]
         if re.fullmatch(r"[1-9][.,]\d{3}", text):
             raise DataError(f"{self.place}: {column} is {text!r}; is that a thousands separator?")
-        if not re.fullmatch(r"\d{1,9}([.,]\d*)?", text):
+        text = re.sub(
+            r"^(\d{1,3})(?:\s|\.(?=\d{3},)|,(?=\d{3}\.))(?=\d{3})", r"\1", text
+        )  # thousands
+        if not re.fullmatch(r"\d{1,9}([.,]\d*)?([eE][+-]?\d\d?)?", text):
             raise DataError(f"{self.place}: {column} is {text!r}; expected a number")
         return float(text.replace(",", "."))
 

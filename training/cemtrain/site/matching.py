@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 
 from cemtrain.errors import DataError
 from cemtrain.sheets import Row
@@ -80,4 +82,9 @@ def _readings_of_date(row: Row) -> set[str]:
     if match := re.fullmatch(r"(\d\d?)\W(\d\d?)\W(\d{4}|\d\d)", text):
         first, second, year = match[1].zfill(2), match[2].zfill(2), f"20{match[3]}"[-4:]
         return {year + first + second, year + second + first}
+    if re.fullmatch(r"\d{5}", text):  # Excel's count of days
+        return {f"{date(1899, 12, 30) + timedelta(int(text)):%Y%m%d}"}
+    for spelling in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"):
+        with suppress(ValueError):
+            return {datetime.strptime(re.sub(r"\W+", " ", text), spelling).strftime("%Y%m%d")}
     raise DataError(f"{row.place}: study_date is {row['study_date']!r}; write it like 2025-01-31")
