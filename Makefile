@@ -19,7 +19,7 @@ demo: $(VENV)/node-installed
 	$(BIN)/cemnode demo
 
 test: $(VENV)/all-installed peers
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 viewer: $(VENV)/all-installed peers $(OHIF)/package/dist
 	CEMNODE_OHIF=$(OHIF)/package/dist $(BIN)/pytest tests/viewer

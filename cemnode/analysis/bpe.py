@@ -32,7 +32,7 @@ def local_grade(activations: Array, whole: Bpe) -> Array:
     """
     odds = np.exp(activations - activations.max(axis=-1, keepdims=True))
     local = (odds / odds.sum(axis=-1, keepdims=True)) @ np.linspace(0, 1, len(BPE_LEVELS))
-    fading = min(1, np.dot(whole.probabilities, range(len(BPE_LEVELS))) / 2)
+    fading = min(1, whole.mean_grade / 2)
     return (local * fading).astype(np.float32)
 
 

@@ -32,6 +32,10 @@ class Bpe(_Result):
     def grade(self) -> int:
         return BPE_LEVELS.index(self.level)
 
+    @property
+    def mean_grade(self) -> float:
+        return sum(grade * share for grade, share in enumerate(self.probabilities))
+
     @classmethod
     def from_probabilities(cls, probabilities: Iterable[float]) -> "Bpe":
         rounded = tuple(round(float(p), 7) for p in probabilities)

@@ -21,6 +21,7 @@ from cemnode.net.entity import (
     hang_up,
     tcp_handlers,
 )
+from cemnode.net.pdu_writer import BulkMessages
 from cemnode.net.tls import client_context, describe
 
 Send = Callable[[Path, str], None]  # stores a file of a SOP class, or raises `DeliveryError`
@@ -81,6 +82,8 @@ class DicomSender:
 
     def _opened(self, event: evt.Event) -> None:
         self._connection = connection_of(event.assoc)
+        if not self._tls:
+            event.assoc.dimse = BulkMessages(event.assoc)
 
     def _dial(self) -> None:
         """Raise why connecting fails, which pynetdicom keeps to itself."""

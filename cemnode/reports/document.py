@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import highdicom as hd
 from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian
 
 from cemnode.reports import identity
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
@@ -20,6 +21,7 @@ def document(report: Report, kind: OutputKind, root: Dataset) -> Dataset:
         sop_class_uid=SOP_CLASSES[kind],
         instance_number=1,
         modality="SR",
+        transfer_syntax_uid=ExplicitVRLittleEndian,
         **identity.series_arguments(report, kind),
     )
     result.update(root)

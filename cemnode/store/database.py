@@ -1,4 +1,4 @@
-"""SQLite or PostgreSQL behind one interface. Only this file tells them apart."""
+"""SQLite or PostgreSQL behind one interface."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -1,13 +1,11 @@
 """Match the LE or HE images of one position to its REC images."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from cemnode.study.header import Header
 
 SAME_EXPOSURE_SECONDS = 120  # early and delayed views are minutes apart
-
-Distance = Callable[[Header, Header], float | None]
 
 
 def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, Header]:

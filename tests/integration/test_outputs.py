@@ -4,7 +4,7 @@ import highdicom as hd
 import numpy as np
 import pytest
 from pydicom import dcmread
-from pydicom.uid import generate_uid
+from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import Issued, OutputKind
@@ -56,6 +56,7 @@ def test_every_output_is_valid(written, study, outcome):
             assert [each.SeriesInstanceUID for each in output.RelatedSeriesSequence] == ["1.2.4"]
         if output.Modality == "PR":
             assert validators.dcmpschk(output.filename) == [], name
+        assert output.file_meta.TransferSyntaxUID == ExplicitVRLittleEndian
         assert "Version 2 replaces" in report_text(output)
         assert (output.SeriesNumber // 10, output.SeriesDescription.count(" v2")) == (902, 1)
     assert "heatmap-1" in outputs

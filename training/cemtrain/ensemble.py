@@ -35,7 +35,7 @@ class Ensemble:
         for run in self.runs:
             if run.record.data_digest != self.dataset.digest():
                 raise DataError(f"{run.folder} was trained on another data set")
-        if len({(r.task, r.input_geometry, r.channels) for r in self.recipes}) > 1:
+        if len({recipe.interface for recipe in self.recipes}) > 1:
             raise DataError("the members of an ensemble must share task, geometry and channels")
 
     @classmethod

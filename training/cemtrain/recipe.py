@@ -71,6 +71,11 @@ class BaseRecipe(Strict):
     def input_geometry(self) -> Geometry:
         return Geometry(kind=self.geometry, rows=self.shape[0], columns=self.shape[1])
 
+    @property
+    def interface(self) -> object:
+        """Equal for networks that can stand in for each other."""
+        return type(self), self.input_geometry, self.channels
+
     def takes(self, case: Case) -> bool:
         needs_pair = self.paired_only or Role.LOW_ENERGY in self.channels
         return case.low_energy is not None or not needs_pair

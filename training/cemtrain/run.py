@@ -107,7 +107,7 @@ def _check_source(source: Run, learner: RunRecord) -> None:
     record, folder = source.record, source.folder
     if (record.data_digest, record.held_out_fold) != (learner.data_digest, learner.held_out_fold):
         raise DataError(f"{folder} must hold out the same fold of the same data")
-    if len({(r.task, r.input_geometry, r.channels) for r in (learner.recipe, record.recipe)}) > 1:
+    if learner.recipe.interface != record.recipe.interface:
         raise DataError(f"{folder} must share task, geometry and channels with the recipe")
     if record.teachers or record.started_from or record.started_from_bundle:
         raise DataError(f"{folder} itself learned from another run, which a card could not state")

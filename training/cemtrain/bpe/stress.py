@@ -15,7 +15,6 @@ from cemtrain.augmentation.enhancement import GREY_PER_GRADE, USUAL_EXTENT, glan
 from cemtrain.augmentation.fields import add_to_recombined, chance
 from cemtrain.augmentation.pasting import paste
 from cemtrain.batch import Batch
-from cemtrain.bpe.metrics import GRADES
 from cemtrain.ensemble import Ensemble
 from cemtrain.out_of_fold import grade_pictures
 from cemtrain.samples import Sample, prepare
@@ -80,7 +79,7 @@ def _grade(bundle: Bundle[BpeManifest], sample: Sample, grey: Tensor) -> Bpe | N
 def _summary(pairs: Sequence[tuple[Bpe, Bpe | None]]) -> dict[str, float]:
     """A refusal counts as a changed grade."""
     steps = np.array([after.grade - before.grade for before, after in pairs if after])
-    rises = [GRADES @ np.subtract(b.probabilities, a.probabilities) for a, b in pairs if b]
+    rises = [b.mean_grade - a.mean_grade for a, b in pairs if b]
     return {
         "Images": len(pairs),
         "Share with another grade": round(1 - np.count_nonzero(steps == 0) / len(pairs), 4),
