@@ -1,5 +1,7 @@
 """Failures with a message that a user can act on."""
 
+import errno
+
 
 class CemnodeError(Exception):
     """The root of every error that this project raises on purpose."""
@@ -63,6 +65,12 @@ class WorkersUnavailable(Mishap):
 
 
 class StorageFault(Mishap):
+    @classmethod
+    def raise_for(cls, error: Exception) -> None:
+        """If a parser's error is the disk's. A garbled length makes it seek before the start."""
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise cls.of(error) from error
+
     @classmethod
     def of(cls, error: OSError) -> "StorageFault":
         return cls(f"a file cannot be read or written: {error.strerror}")

@@ -24,6 +24,12 @@ class ClientTls(Strict):
     certificate: Location | None = None
     key: Location | None = None
 
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if self.key and not self.certificate:
+            raise ValueError("a key needs its certificate")
+        return self
+
 
 class Source(Strict):
     ae_title: AeTitle

@@ -43,8 +43,7 @@ def read_raster(path: Path) -> Raster:
     except UnusableImage:
         raise
     except Exception as error:  # damaged files make the parser and the codecs raise anything
-        if isinstance(error, OSError) and error.errno:
-            raise StorageFault.of(error) from error
+        StorageFault.raise_for(error)
         kind = type(error).__name__
         raise UnusableImage(
             f"its pixels cannot be decoded: the file is damaged ({kind})"

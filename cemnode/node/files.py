@@ -50,8 +50,7 @@ def read_attributes(path: Path) -> Dataset:
     except InvalidDicomError as error:
         raise UnreadableObject("not a DICOM file") from error
     except Exception as error:  # damaged files make the parser raise anything
-        if isinstance(error, OSError) and error.errno:
-            raise StorageFault.of(error) from error
+        StorageFault.raise_for(error)
         raise UnreadableObject("the header cannot be read: it is damaged or truncated") from error
     attributes.filename = None  # values that were passed over stay unread
     return attributes

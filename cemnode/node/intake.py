@@ -105,7 +105,8 @@ class Intake:
         return True
 
     def _contradiction(self, file: ImageFile, copies: Sequence[Image]) -> str | None:
-        for copy in (copy for copy in copies if not copy.held_for):
+        accepted = [copy for copy in copies if not copy.held_for]
+        for copy in dict.fromkeys(accepted[:1] + accepted[-1:]):  # the first may be cut short
             earlier = self.read(self.data.images.spool.path(copy.file))
             difference = contradiction(earlier.header, file.header)
             if not difference and file.header.is_cem:

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,13 @@ from cemnode.analysis.aggregate import aggregate, failed
 from cemnode.analysis.models import Models, ViewAnalysis
 from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, InternalError, UnusableImage, WorkerDied
+from cemnode.errors import (
+    CemnodeError,
+    InternalError,
+    UnusableImage,
+    WorkerDied,
+    WorkersUnavailable,
+)
 from cemnode.node import tasks
 from cemnode.node.files import ImageFile
 from cemnode.node.workers import Workers
@@ -55,7 +61,7 @@ class Pipeline:
         """Start on an image that is a view by itself, while the rest of its study is on its way."""
         now = time.monotonic()
         for view in self.group([file]).views:
-            with self._lock:
+            with self._lock, suppress(WorkersUnavailable):
                 self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
                 if len(self._begun) < MAX_BEGUN:
                     copies = {file.header.uid: [file.path]}

@@ -43,9 +43,8 @@ class Outbox:
             return list(session.scalars(query.order_by(Delivery.attempts, Delivery.id)))
 
     def is_pending(self, delivery: Delivery) -> bool:
-        query = select(OutputFile.file).join(Delivery).where(_PENDING, Delivery.id == delivery.id)
         with self.database.read() as session:
-            return session.scalar(query) == delivery.output.file  # SQLite uses numbers again
+            return session.scalar(select(Delivery.id).where(_PENDING, _is(delivery))) is not None
 
     def next_attempt_at(self, destination: str) -> float | None:
         query = select(func.min(Delivery.next_attempt_at))
@@ -61,12 +60,13 @@ class Outbox:
             return bool(_study_uids(session, _PENDING, Study.uid == study_uid))
 
     def mark_sent(self, delivery: Delivery) -> None:
-        change = update(Delivery).filter_by(id=delivery.id, output_id=delivery.output_id)
+        change = update(Delivery).where(_is(delivery))
         values = {"state": DeliveryState.SENT, "last_error": None, "failing_since": None}
         with self.database.write() as session:
+            change = change.execution_options(synchronize_session=False)
             session.execute(change.values(attempts=Delivery.attempts + 1, **values))
             output, to = delivery.output, delivery.destination
-            for uid in _study_uids(session, Delivery.id == delivery.id):
+            for uid in _study_uids(session, _is(delivery)):
                 record(session, uid, Action.SENT, f"{output.kind} to {to}", output.sop_instance_uid)
 
     def postpone(
@@ -79,7 +79,7 @@ class Outbox:
         """
         now, chosen = time.time(), _due(destination)
         if only:
-            chosen.append(Delivery.id == only.id)
+            chosen.append(_is(only))
         since = func.coalesce(Delivery.failing_since, now)
         lasted = now - since
         pause = case(
@@ -138,6 +138,13 @@ class Outbox:
             session.add_all(deliveries := deliveries_for(version.outputs, to))
             record(session, study.uid, Action.REQUESTED, f"resend to {', '.join(names)}, by {by}")
             return len(deliveries)
+
+
+def _is(delivery: Delivery) -> ColumnElement[bool]:
+    """SQLite gives the number of a deleted row to the next, so the number alone will not do."""
+    output = select(OutputFile.id).filter_by(file=delivery.output.file).correlate(None)
+    same_place = (Delivery.id == delivery.id) & (Delivery.destination == delivery.destination)
+    return same_place & Delivery.output_id.in_(output)
 
 
 def _due(destination: str) -> list[ColumnElement[bool]]:
