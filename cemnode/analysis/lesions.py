@@ -85,4 +85,5 @@ def heat(boxes: Boxes, scores: NDArray[np.float64]) -> Array:
         return (0.5 ** ((offsets / radii[:, axis, None]) ** 2)).astype(np.float32)
 
     down = profile(1, HEAT_SHAPE[0]) * scores[:, None].astype(np.float32)
-    return (down[:, :, None] * profile(0, HEAT_SHAPE[1])[:, None]).max(axis=0, initial=0)
+    across = profile(0, HEAT_SHAPE[1])
+    return np.stack([(row[:, None] * across).max(axis=0, initial=0) for row in down.T])

@@ -18,12 +18,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 TASK_SECONDS = 900  # the papers' networks take minutes on one core
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each image's memory back, and fault it in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": "33554432",
-    "MALLOC_TRIM_THRESHOLD_": "134217728",
-}
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class Workers:
