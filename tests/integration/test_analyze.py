@@ -17,7 +17,7 @@ from tests.support.images import REC, SMALL, changed, with_modifier
 
 def run_analyze(tmp_path, *options):
     status = main(["analyze", str(tmp_path), "--out", str(tmp_path / "out"), *map(str, options)])
-    (folder,) = (tmp_path / "out").iterdir()
+    (folder,) = (tmp_path / "out").glob("*/")
     return status, folder, json.loads((folder / "result.json").read_text())
 
 
