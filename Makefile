@@ -12,17 +12,18 @@ PACKAGES := dcmtk dicom3tools pixelmed-apps libpixelmed-java default-jre-headles
 	orthanc orthanc-dicomweb chromium postgresql strace procps openssl iproute2
 OHIF_VERSION ?= 3.13.2
 OHIF := $(VENV)/ohif-$(OHIF_VERSION)
+export CEMNODE_OHIF := $(OHIF)/package/dist
 
-.PHONY: demo test viewer lint bench faults peers
+.PHONY: demo test viewer lint bench faults peers ohif
 
 demo: $(VENV)/node-installed
 	$(BIN)/cemnode demo
 
-test: $(VENV)/all-installed peers
+test: $(VENV)/all-installed peers ohif
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-viewer: $(VENV)/all-installed peers $(OHIF)/package/dist
-	CEMNODE_OHIF=$(OHIF)/package/dist $(BIN)/pytest tests/viewer
+viewer: $(VENV)/all-installed peers ohif
+	$(BIN)/pytest tests/viewer
 
 lint: $(VENV)/all-installed
 	$(BIN)/ruff check .
@@ -42,7 +43,9 @@ faults: $(VENV)/all-installed peers
 peers:
 	@ls $(PEERS) >/dev/null 2>&1 || { $(INSTALL) $(PACKAGES); }
 
-$(OHIF)/package/dist: | $(BIN)/pip
+ohif: $(CEMNODE_OHIF)
+
+$(CEMNODE_OHIF): | $(BIN)/pip peers
 	@command -v npm >/dev/null || { $(INSTALL) npm; }
 	mkdir -p $(OHIF)
 	cd $(OHIF) && tar -xzf "$$(npm pack --silent @ohif/app@$(OHIF_VERSION))" package/dist

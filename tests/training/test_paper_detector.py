@@ -9,10 +9,10 @@ from cemtrain.dataset import Dataset
 from cemtrain.detector.roc import auroc
 from cemtrain.detector.yolov5 import DistanceIouLoss
 from cemtrain.errors import DataError
+from cemtrain.evaluation import of_bundles
 from cemtrain.recipe import read_recipe
 from cemtrain.run import build_network
 from cemtrain.samples import prepare
-from cemtrain.through_dicom import predict
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 
@@ -70,5 +70,5 @@ def test_an_ensemble_on_le_and_rec_goes_from_recipes_to_the_node(data, tmp_path)
     manifest = json.loads((tmp_path / "pair" / "manifest.json").read_text())
     assert (len(manifest["members"]), len(manifest["test_time_augmentation"])) == (2, 4)
 
-    detections, _ = predict(Dataset.load(data), 0, {"detector": tmp_path / "pair"})
+    detections = of_bundles(Dataset.load(data), 0, {"detector": tmp_path / "pair"}).detections
     assert auroc([detections]) == manifest["measured"]["out_of_fold"]["breast_auroc"]["value"] == 1
