@@ -66,7 +66,7 @@ def sustained(folder, studies, count=SUSTAINED_STUDIES):
         while node.delivered() < 6 * count:
             assert not any(future.exception() for future in sending if future.done())
             peak = max(peak, megabytes(node.process.pid))
-            time.sleep(0.25)
+            time.sleep(0.5)
         return count / (time.perf_counter() - started) * 3600, peak
 
 

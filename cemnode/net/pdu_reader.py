@@ -2,12 +2,11 @@
 
 import struct
 import time
-from collections.abc import Callable
 
 from pynetdicom.transport import AssociationSocket
 
 from cemnode.net.entity import MAX_PDU_BYTES
-from cemnode.net.streaming import Stream
+from cemnode.net.streaming import NAP_SECONDS, StreamingMessages
 
 LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
 _PDU_HEAD = struct.Struct(">BxL")  # type, length
@@ -18,8 +17,17 @@ _P_DATA, _MORE_OF_A_DATA_SET = 4, 0
 class PduReader(AssociationSocket):
     """pynetdicom asks for a PDU's head, then for its body. An `OSError` makes it hang up."""
 
-    open_stream: Callable[[], Stream | None]
+    messages: StreamingMessages
     _body_begun: bytes | None = None
+
+    @property
+    def ready(self) -> bool:
+        """Asked every millisecond. While an object is being stored, sleep until the reply."""
+        outgoing = self.assoc.dul.to_provider_queue
+        with outgoing.not_empty:
+            if self.messages.owes_reply and not outgoing.queue:
+                outgoing.not_empty.wait(NAP_SECONDS)
+        return super().ready
 
     def recv(self, nr_bytes: int) -> bytearray:
         if self._body_begun is None:
@@ -35,7 +43,11 @@ class PduReader(AssociationSocket):
             kind, length = _PDU_HEAD.unpack(head)
             if length > LARGEST_PDU_BYTES:
                 raise ConnectionError("the PDU is too large")
-            stream = self.open_stream() if kind == _P_DATA and length > _VALUE_HEAD.size else None
+            stream = (
+                self.messages.open_stream()
+                if kind == _P_DATA and length > _VALUE_HEAD.size
+                else None
+            )
             begun = bytes(self._read(_VALUE_HEAD.size)) if stream else b""
             if not stream or _VALUE_HEAD.unpack(begun) != (length - 4, _MORE_OF_A_DATA_SET):
                 self._body_begun = begun if 1 <= kind <= 7 else None  # of others it asks no body

@@ -1,12 +1,24 @@
-"""Send an object's PDUs in one go.
+"""Send an object's PDUs in one go, and take its reply without delay.
 
 Peers often take only 16 kB a PDU, and pynetdicom passes each through a queue and its state machine.
 """
+
+import socket
 
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE, DimsePrimitiveType
 from pynetdicom.pdu import P_DATA_TF
+from pynetdicom.transport import AssociationSocket
+
+
+class PromptSocket(AssociationSocket):
+    """A reply often comes in two writes, and the second waits until we acknowledge the first."""
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        if self.socket and hasattr(socket, "TCP_QUICKACK"):
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        return super().recv(nr_bytes)
 
 
 class BulkMessages(DIMSEServiceProvider):

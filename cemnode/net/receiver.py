@@ -69,7 +69,7 @@ class _Provider:
     def serve(self, association: Association, peer: Peer) -> None:
         messages = StreamingMessages(association, lambda: self.inbox.begin(peer), self.cut_off)
         association.dimse, reader = messages, cast(PduReader, association.dul.socket)
-        reader.__class__, reader.open_stream = PduReader, messages.open_stream
+        reader.__class__, reader.messages = PduReader, messages
         association.bind(evt.EVT_REQUESTED, self._negotiate, [peer])
         association.bind(evt.EVT_C_STORE, self._store, [peer])
         association.bind(evt.EVT_ACSE_SENT, self._leave_before_the_reply, [peer])

@@ -4,13 +4,14 @@ import socket
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
-from pynetdicom.transport import AddressInformation
+from pynetdicom.transport import AddressInformation, AssociationSocket
 
 from cemnode.config.peers import Destination
 from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
@@ -21,7 +22,7 @@ from cemnode.net.entity import (
     hang_up,
     tcp_handlers,
 )
-from cemnode.net.pdu_writer import BulkMessages
+from cemnode.net.pdu_writer import BulkMessages, PromptSocket
 from cemnode.net.tls import client_context, describe
 
 Send = Callable[[Path, str], None]  # stores a file of a SOP class, or raises `DeliveryError`
@@ -82,6 +83,7 @@ class DicomSender:
 
     def _opened(self, event: evt.Event) -> None:
         self._connection = connection_of(event.assoc)
+        cast(AssociationSocket, event.assoc.dul.socket).__class__ = PromptSocket
         if not self._tls:
             event.assoc.dimse = BulkMessages(event.assoc)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from io import BytesIO
-from typing import cast
+from queue import Empty
+from typing import Any, cast
 
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dimse_primitives import DimsePrimitiveType
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
@@ -14,6 +16,7 @@ from cemnode.errors import UnreadableObject
 from cemnode.net.entity import connection_of, hang_up
 from cemnode.net.inbox import Upload
 
+NAP_SECONDS = 0.05  # cut short by what is waited for
 MAX_COMMAND_BYTES = 1 << 16
 MAX_UNANSWERED = 16  # requests; the standard allows one
 
@@ -60,6 +63,7 @@ class StreamingMessages(DIMSEServiceProvider):
         super().__init__(association)
         self._begin, self._limit = begin, limit
         self._streams: list[Stream] = []
+        self.owes_reply = False
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         if self.message is None:
@@ -78,6 +82,19 @@ class StreamingMessages(DIMSEServiceProvider):
             super().receive_primitive(primitive)
         except Exception:  # a garbled command would kill pynetdicom's thread
             hang_up(connection_of(self.assoc))
+
+    def get_msg(self, block: bool = False) -> Any:
+        """pynetdicom asks every millisecond, which takes the interpreter from those at work."""
+        try:
+            message = self.msg_queue.get(timeout=NAP_SECONDS if self.message else 0)
+        except Empty:
+            return None, None
+        self.owes_reply = True
+        return message
+
+    def send_msg(self, primitive: DimsePrimitiveType, context_id: int) -> None:
+        self.owes_reply = False
+        super().send_msg(primitive, context_id)
 
     def open_stream(self) -> Stream | None:
         """The data set that is arriving, once its first part is in."""

@@ -82,14 +82,13 @@ class Catalogue:
 
     def backlog(self) -> Backlog:
         waiting = select(func.count(), func.min(Study.waiting_since)).where(_ACTIVE[State.WAITING])
-        held = select(func.count()).select_from(_HELD.distinct().subquery())
         unsent = select(Delivery.destination, Delivery.state, func.count())
         unsent = unsent.where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED]))
         with self.database.read() as session:
             count, since = session.execute(waiting).one()
             rows = session.execute(unsent.group_by(Delivery.state, Delivery.destination))
             deliveries = {(name, state): number for name, state, number in rows}
-            return Backlog(count, since, session.execute(held).scalar_one(), deliveries)
+            return Backlog(count, since, len(set(session.scalars(_HELD))), deliveries)
 
     def _lines(self, query: Select) -> list[StudyLine]:
         with self.database.read() as session:

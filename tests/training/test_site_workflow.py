@@ -88,7 +88,8 @@ def test_four_commands_give_a_model_that_learned_and_is_served(site, archive, tm
     assert results(tmp_path / "own")["detection"]["breast_auroc"]["value"] > 0.9
     capsys.readouterr()
     assert cemtrain("export", run, *data, "--out", bundle, "--name", "ours", "--version", 1) == 0
-    assert "CDD-CESM" not in (bundle / "README.md").read_text()
+    card = (bundle / "README.md").read_text()
+    assert ("CDD-CESM" in card, "only 4 held-out cancers" in card) == (False, True)
     (tmp_path / "node.toml").write_text("[models]\n" + capsys.readouterr().out.splitlines()[-1])
     (study,) = analyze(archive[0] / "Secret 1", config=tmp_path / "node.toml").studies
     assert (study.models["detection"].name, len(study.views[0].marks) > 0) == ("ours", True)

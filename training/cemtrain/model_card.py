@@ -16,6 +16,7 @@ CREDIT = (
     "Mammography images* (CDD-CESM), The Cancer Imaging Archive, 2021, doi:10.7937/29kw-ae92, "
     "licensed CC BY 4.0. Pathology and outlines are the work of its radiologists."
 )
+ENOUGH_CANCERS = 30
 SOURCE_OPTIONS = {"teacher": "--teachers", "start": "--start-from"}
 SHARED_LIMITS = (
     "One centre, and 8-bit exports that each have their own window.",
@@ -140,6 +141,15 @@ def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> s
     return "\n".join([*lines, f"{export} \\\n  --out bundle {options}"])
 
 
+def threshold_doubts(manifest: DetectorManifest | BpeManifest) -> list[str]:
+    cancers = manifest.measured["out_of_fold"].get("malignant_breasts", ENOUGH_CANCERS)
+    doubt = (
+        f"The threshold rests on only {cancers} held-out cancers, and may miss many more than one "
+        "in ten. Validate with more folds or more patients before serving it."
+    )
+    return [doubt] * (cancers < ENOUGH_CANCERS)
+
+
 def _detector_notes(manifest: DetectorManifest) -> list[str]:
     text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
     if point := manifest.operating_point:
@@ -148,7 +158,7 @@ def _detector_notes(manifest: DetectorManifest) -> list[str]:
             f"{point.sensitivity:.1%} ({point.cancers} cancers) "
             f"and specificity {point.specificity:.1%}."
         )
-    notes = [text]
+    notes = [text, *threshold_doubts(manifest)]
     if manifest.fusion.other_breast:
         notes.append(
             "A suspicious breast lowers the scores of the other one. That helps where most cancers "

@@ -11,6 +11,7 @@ from cemtrain.ensemble import Ensemble
 from cemtrain.errors import DataError
 from cemtrain.export import export as export_bundle
 from cemtrain.figures import headline_markdown
+from cemtrain.model_card import threshold_doubts
 from cemtrain.origin import open_origin
 from cemtrain.page import as_markdown, write_evaluation
 from cemtrain.recipe import read_recipe
@@ -42,7 +43,8 @@ def export(arguments: argparse.Namespace) -> int:
         arguments.scales, arguments.fusion, arguments.name, arguments.version
     )
     manifest = export_bundle(ensemble, folds, draft, arguments.out, arguments.calibrate_grades)
-    print(headline_markdown(manifest.measured["out_of_fold"]))
+    figures = headline_markdown(manifest.measured["out_of_fold"])
+    print(figures, *threshold_doubts(manifest), sep="\n\n")
     key, path = (
         evaluation.TASKS[manifest.task],
         json.dumps(str(arguments.out.resolve()), ensure_ascii=False),
