@@ -81,7 +81,7 @@ def _folder(config: Config) -> str:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise CemnodeError(f"this user cannot write to {nearest}; change data_dir or its owner")
     free = shutil.disk_usage(nearest).free
-    if free < config.limits.free_disk_megabytes * 1e6:
+    if config.limits.is_low_disk(free):
         raise CemnodeError(
             f"only {free / 1e6:.0f} MB are free, so images would be refused; make room"
         )

@@ -69,6 +69,9 @@ class Limits(Strict):
     def object_bytes(self) -> int:
         return self.object_megabytes * 10**6
 
+    def is_low_disk(self, free_bytes: int) -> bool:
+        return free_bytes < self.free_disk_megabytes * 1e6
+
 
 class ConsoleSettings(WithSecrets):
     host: Host = LOOPBACK

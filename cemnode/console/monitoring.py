@@ -39,7 +39,7 @@ def monitoring(config: Config, data: Store, registry: CollectorRegistry) -> Blue
 def why_not_ready(config: Config, data: Store) -> str:
     try:
         data.studies.waiting(limit=1)
-        is_low = data.images.spool.free_bytes() < config.limits.free_disk_megabytes * 1e6
+        is_low = config.limits.is_low_disk(data.images.spool.free_bytes())
     except SQLAlchemyError:
         return "the database does not answer"
     except OSError:

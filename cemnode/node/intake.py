@@ -64,7 +64,7 @@ class Intake:
             self.data.audit.turned_away(peer.calling, peer.called, peer.address, reason)
 
     def check_disk(self) -> None:
-        if self.data.images.spool.free_bytes() < self.limits.free_disk_megabytes * 1e6:
+        if self.limits.is_low_disk(self.data.images.spool.free_bytes()):
             raise OutOfResources(f"low disk: under {self.limits.free_disk_megabytes} MB are free")
 
     def index(self, name: str, peer: Peer) -> None:
