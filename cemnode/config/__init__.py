@@ -33,7 +33,7 @@ def _postgresql(url: SecretStr) -> SecretStr:
     return url
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1
 
@@ -63,7 +63,7 @@ class Limits(Strict):
     idle_seconds: float = Field(default=60, gt=0, le=86_400)
     decode_seconds: float = Field(default=20, gt=0, le=600)
     free_disk_megabytes: NonNegativeInt = 500
-    workers: int = Field(default_factory=lambda: min(_usable_cores(), 8), ge=1, le=256)
+    workers: int = Field(default_factory=lambda: min(usable_cores(), 8), ge=1, le=256)
 
     @property
     def object_bytes(self) -> int:
@@ -131,7 +131,7 @@ def every_core(config: Config) -> Config:
     """For batch work, unless `workers` is set."""
     if "workers" in config.limits.model_fields_set:
         return config
-    limits = config.limits.model_copy(update={"workers": _usable_cores()})
+    limits = config.limits.model_copy(update={"workers": usable_cores()})
     return config.model_copy(update={"limits": limits})
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.stats import fisher_exact
 from cemnode.study.roles import Role
 from cemtrain.dataset import Case, Dataset
 from cemtrain.errors import DataError
+from cemtrain.progress import for_each
 from cemtrain.recipe import Recipe
 
 THUMBNAIL = (48, 64)
@@ -48,8 +48,7 @@ def patients_in_two_folds(cases: Sequence[Case]) -> Iterator[str]:
 def images_in_two_folds(dataset: Dataset) -> Iterator[str]:
     """Also a copy under another window, size or compression, or mirrored to the other side."""
     cases = [case for case in dataset.cases if not case.is_refused]
-    with ThreadPoolExecutor() as pool:
-        details = np.array(list(pool.map(lambda case: _detail(dataset, case), cases)))
+    details = np.array(for_each(cases, lambda case: _detail(dataset, case), "Checking"))
     for start in range(0, len(cases), 1000):
         alike = details[start : start + 1000] @ details.T > SAME_IMAGE_CORRELATION
         for first, second in np.argwhere(np.triu(alike, start + 1)).tolist():

@@ -5,10 +5,13 @@ import importlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 from cemnode.cli.entry import run_command
 from cemnode.logs import quieten_dicom_libraries
 from cemtrain.commands import DEFAULT_SERVING
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _add_serving_options(command: argparse.ArgumentParser) -> None:
@@ -42,8 +45,17 @@ def main(argv: list[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    _add_data_commands(commands)
+    for add in (_add_data_commands, _add_train, _add_export, _add_evaluate, _add_compare):
+        add(commands)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("cemtrain").setLevel(logging.INFO)
+    try:
+        return run_command(parser, argv)
+    except ModuleNotFoundError as error:
+        parser.exit(2, f'cemtrain: {error.name} is missing; run pip install ".[train]"\n')
 
+
+def _add_train(commands: Commands) -> None:
     command = commands.add_parser("train", help="train from a recipe; repeat the command to resume")
     command.add_argument("recipe", type=Path)
     command.add_argument("--data", type=Path, required=True)
@@ -60,6 +72,8 @@ def main(argv: list[str] | None = None) -> int:
     )
     command.set_defaults(command=_lazily("train"))
 
+
+def _add_export(commands: Commands) -> None:
     command = commands.add_parser("export", help="measure, calibrate and write a bundle")
     command.add_argument(
         "runs", type=Path, nargs="+", metavar="RUN", help="several make an ensemble"
@@ -78,6 +92,8 @@ def main(argv: list[str] | None = None) -> int:
     _add_serving_options(command)
     command.set_defaults(command=_lazily("export"))
 
+
+def _add_evaluate(commands: Commands) -> None:
     command = commands.add_parser("evaluate", help="write figures, curves and the worst misses")
     command.add_argument("--data", type=Path, required=True)
     command.add_argument("--out", type=Path, required=True, help="a folder for the JSON and HTML")
@@ -99,6 +115,8 @@ def main(argv: list[str] | None = None) -> int:
     )
     command.set_defaults(command=_lazily("evaluate"))
 
+
+def _add_compare(commands: Commands) -> None:
     command = commands.add_parser("compare", help="repeat recipes over seeds, against a reference")
     command.add_argument(
         "recipes", type=Path, nargs="+", metavar="RECIPE", help="the first is the reference"
@@ -109,15 +127,8 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument("--seeds", type=int, default=5, help="trainings per recipe and fold")
     command.set_defaults(command=_lazily("compare"))
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("cemtrain").setLevel(logging.INFO)
-    try:
-        return run_command(parser, argv)
-    except ModuleNotFoundError as error:
-        parser.exit(2, f'cemtrain: {error.name} is missing; run pip install ".[train]"\n')
 
-
-def _add_data_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_data_commands(commands: Commands) -> None:
     template = commands.add_parser("template", help="write a label sheet for a DICOM archive")
     template.add_argument("source", type=Path, help="the archive's folder")
     template.add_argument("--out", type=Path, required=True, help="an .xlsx or .csv file")

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Member
 from cemtrain.bpe import summary as bpe_summary
@@ -11,9 +10,10 @@ from cemtrain.bpe.validation import validate
 from cemtrain.detector.validation import Validation
 from cemtrain.ensemble import Ensemble
 from cemtrain.errors import DataError
-from cemtrain.model_card import model_card, recipe_files
+from cemtrain.model_card import model_card
 from cemtrain.provenance import SEEN_FILE
 from cemtrain.recipe import as_toml
+from cemtrain.retraining import recipe_files
 
 
 def export(
@@ -32,19 +32,18 @@ def export(
     else:
         draft, gradings = validate(draft, folds, calibrate_grades)
         results = bpe_summary.headline(gradings)
-    update: dict[str, Any] = {}
-    update["measured"] = {
+    measured = {
         "weights_held_out_fold": ensemble.held_out_fold,
         "scored_folds": [fold.held_out_fold for fold in folds],
         "out_of_fold": results,
     }
 
     files = {f"weights-{n}.onnx": weights for n, weights in enumerate(ensemble.weights(), 1)}
-    update["members"] = tuple(
+    members = tuple(
         Member(file=name, sha256=hashlib.sha256(weights).hexdigest())
         for name, weights in files.items()
     )
-    manifest = draft.model_copy(update=update)
+    manifest = draft.model_copy(update={"measured": measured, "members": members})
     files["manifest.json"] = manifest.model_dump_json(indent=2).encode() + b"\n"
     files["README.md"] = model_card(manifest, ensemble).encode()
     files |= {name: as_toml(recipe).encode() for name, recipe in recipe_files(ensemble).items()}

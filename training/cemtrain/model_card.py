@@ -1,14 +1,11 @@
 """A bundle's model card, written from what was measured."""
 
-import shlex
-from collections import defaultdict
-
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
 from cemtrain.ensemble import Ensemble
 from cemtrain.figures import headline_markdown
 from cemtrain.provenance import ALL_OF_CDD_CESM
-from cemtrain.recipe import Recipe
+from cemtrain.retraining import retraining_commands
 
 CREDIT = (
     "Khaled R., Helal M., Alfarghaly O., Mokhtar O., Elkorany A., El Kassas H., Fahmy A., "
@@ -17,7 +14,6 @@ CREDIT = (
     "licensed CC BY 4.0. Pathology and outlines are the work of its radiologists."
 )
 ENOUGH_CANCERS = 30
-SOURCE_OPTIONS = {"teacher": "--teachers", "start": "--start-from"}
 SHARED_LIMITS = (
     "One centre, and 8-bit exports that each have their own window.",
     "Never validated on vendor DICOM.",
@@ -76,7 +72,7 @@ def model_card(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> 
     if manifest.task == "bpe" and any(recipe.augmentation.paste for recipe in ensemble.recipes):
         limits.append(BLIND_TO_LESIONS)
     sections += ["## Limits", "\n".join(f"- {limit}" for limit in limits)]
-    sections += ["## Commands", f"```sh\n{_commands(manifest, ensemble)}\n```"]
+    sections += ["## Commands", f"```sh\n{retraining_commands(manifest, ensemble)}\n```"]
     return "\n\n".join(sections) + "\n"
 
 
@@ -87,58 +83,6 @@ def _sources(ensemble: Ensemble) -> list[str]:
     lines += [f"Fine-tuned from {origin.name} {origin.version}." for origin in ensemble.origins]
     has_public = any(line.startswith(ALL_OF_CDD_CESM) for line in ensemble.seen)
     return [" ".join(dict.fromkeys(lines)), *[f"That learned from: {CREDIT}"] * has_public]
-
-
-def recipe_files(ensemble: Ensemble) -> dict[str, Recipe]:
-    files: dict[str, Recipe] = {}
-    for number, run in enumerate(ensemble.runs, 1):
-        files |= {f"teacher-{number}-{n}.toml": r for n, r in enumerate(run.record.teachers, 1)}
-        if run.record.started_from:
-            files[f"start-{number}.toml"] = run.record.started_from
-        files[f"recipe-{number}.toml"] = run.record.recipe
-    return files
-
-
-def _commands(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> str:
-    """What trains this bundle again, from the recipes beside the card."""
-    released, scored = ensemble.held_out_fold, manifest.measured["scored_folds"]
-    source = "dicom ARCHIVE --labels LABELS" if ensemble.dataset.is_cut_out else "cdd-cesm CDD-CESM"
-    lines = [f"cemtrain import {source} --out data"]
-    origins = {
-        f"recipe-{n}.toml": r.record.started_from_bundle for n, r in enumerate(ensemble.runs, 1)
-    }
-
-    def trainings(fold: str, hold_out: str) -> list[str]:
-        commands: list[str] = []
-        sources: dict[str, list[str]] = defaultdict(list)
-        for file in recipe_files(ensemble):
-            run = f"runs/{file.removesuffix('.toml')}-{fold}"
-            commands.append(f"cemtrain train {file} --data data --out {run}{hold_out}")
-            if option := SOURCE_OPTIONS.get(file.partition("-")[0]):
-                sources[option].append(run)
-                continue
-            commands[-1] += "".join(f" {key} {' '.join(runs)}" for key, runs in sources.items())
-            if origin := origins[file]:
-                commands[-1] += f" --start-from {shlex.quote(f'{origin.name}-{origin.version}')}"
-            sources.clear()
-        return commands
-
-    lines.append(f"for fold in {' '.join(map(str, scored))}; do")
-    lines += [*(f"  {line}" for line in trainings("$fold", " --hold-out $fold")), "done"]
-    name = "all" if released is None else str(released)
-    if released not in scored:
-        lines += trainings(name, "" if released is None else f" --hold-out {released}")
-    scales = dict.fromkeys(f"{each.scale:g}" for each in manifest.test_time_augmentation)
-    options = shlex.join(
-        ["--name", manifest.name, "--version", manifest.version, "--scales", *scales]
-    )
-    if isinstance(manifest, DetectorManifest):
-        options += f" --fusion {manifest.fusion.other_views:g} {manifest.fusion.other_breast:g}"
-    elif manifest.calibration:
-        options += " --calibrate-grades"
-    folds = f"runs/recipe-*-[{''.join(map(str, scored))}]"
-    export = f"cemtrain export runs/recipe-*-{name} --validate-with {folds} --data data"
-    return "\n".join([*lines, f"{export} \\\n  --out bundle {options}"])
 
 
 def threshold_doubts(manifest: DetectorManifest | BpeManifest) -> list[str]:

@@ -1,7 +1,7 @@
 """One training step: its optimiser, learning rate and weight average."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,6 @@ from cemtrain.parallel import average_gradients
 from cemtrain.recipe import Recipe
 
 WARM_UP_SHARE = 0.08
-STEPS_BEFORE_CAPTURE = 3
 
 
 class Optimisation:
@@ -31,6 +30,10 @@ class Optimisation:
     def final(self) -> torch.nn.Module:
         """The averaged weights, which are the ones exported."""
         return self.average.module
+
+    @property
+    def rate(self) -> float:
+        return float(self.optimizer.param_groups[0]["lr"])
 
     def set_progress(self, step: int) -> None:
         """A linear rise, then a cosine."""
@@ -64,27 +67,6 @@ class Optimisation:
 
     def _parts(self) -> dict[str, Any]:
         return {"network": self.final, "latest": self.network, "optimizer": self.optimizer}
-
-
-class Replayed:
-    """Record a step as a CUDA graph. Small batches otherwise spend their time launching kernels."""
-
-    def __init__(self, step: Callable[[], None]) -> None:
-        self._step, self._calls = step, 0
-        self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-
-    def __call__(self) -> None:
-        self._calls += 1
-        if self._calls <= STEPS_BEFORE_CAPTURE:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                self._step()
-            torch.cuda.current_stream().wait_stream(self._stream)
-            return
-        if self._calls == STEPS_BEFORE_CAPTURE + 1:
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._step()
-        self._graph.replay()
 
 
 def _has_bfloat16(device: torch.device) -> bool:

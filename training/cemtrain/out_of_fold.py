@@ -1,15 +1,12 @@
 """Predict each fold with the runs that held it out, through the node's own inference code."""
 
-import os
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from cemnode.analysis import bpe, lesions
 from cemnode.analysis.bundle import Bundle, Channels, M
@@ -26,6 +23,7 @@ from cemtrain.ensemble import Ensemble
 from cemtrain.lesions import lesion_boxes
 from cemtrain.pictures import channels_of, read_pictures
 from cemtrain.predictions import Detection, Grading
+from cemtrain.progress import for_each
 
 T = TypeVar("T")
 
@@ -51,11 +49,7 @@ def each_of(
     """Cases that lack a channel of the bundle are left out."""
     is_paired = Role.LOW_ENERGY in bundle.manifest.channels
     usable = [case for case in cases if case.low_energy or case.is_refused or not is_paired]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        predictions = pool.map(partial(predict, bundle, dataset), usable)
-        return list(
-            tqdm(predictions, "Scoring", len(usable), unit="view", disable=None, leave=False)
-        )
+    return for_each(usable, partial(predict, bundle, dataset), "Scoring")
 
 
 def detect(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from cemtrain.dataset import Case, Dataset
 from cemtrain.figures import HTML_TABLES, Table
 from cemtrain.lesions import lesion_boxes
 from cemtrain.pictures import extent_of
+from cemtrain.progress import for_each
 
 THUMBNAIL_ROWS = 260
 COLUMNS = ("Views", "malignant", "benign", "normal", "No box", *BPE_LEVELS, "With LE", "Refused")
@@ -61,9 +61,9 @@ def _row(cases: Sequence[Case]) -> dict[str, int]:
 
 def write_contact_sheet(dataset: Dataset, out: Path) -> Path:
     (out / "thumbnails").mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor() as pool:
-        for number, picture in enumerate(pool.map(partial(_thumbnail, dataset), dataset.cases)):
-            (out / "thumbnails" / f"{number}.jpg").write_bytes(picture)
+    thumbnails = for_each(dataset.cases, partial(_thumbnail, dataset), "Drawing")
+    for number, picture in enumerate(thumbnails):
+        (out / "thumbnails" / f"{number}.jpg").write_bytes(picture)
     values = {"tables": {"Counts": counts(dataset)}, "as_text": str, "levels": BPE_LEVELS}
     page = Template(PAGE, autoescape=True).render(
         values, cases=dataset.cases, notice=NOTICE, rows=THUMBNAIL_ROWS

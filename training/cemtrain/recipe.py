@@ -44,14 +44,10 @@ class Augmentation(Strict):
 
 
 class BaseRecipe(Strict):
-    labels: str = Field(
-        min_length=1
-    )  # a sentence for reports: who or what made the training labels
+    labels: str = Field(min_length=1)  # for reports: who or what made the training labels
     backbone: str  # a timm model name; for a detector also yolov5n, s, m, l or x
     pretrained: bool = True
-    weights: str | None = (
-        None  # a local file or folder of pretrained weights, instead of a download
-    )
+    weights: str | None = None  # a local file or folder of pretrained weights
     channels: InputChannels = (Role.RECOMBINED,)
     paired_only: bool = False  # only cases with an LE picture, to compare fairly with LE+REC
     shape: tuple[Side, Side]  # rows, columns

@@ -1,6 +1,5 @@
 """Score bundles as users run them: cases become DICOM files and go through `cemnode analyze`."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -9,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import tomli_w
 
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult, ViewResult
@@ -62,11 +62,8 @@ def _analyse(
 
 
 def _run_node(folder: Path, bundles: dict[str, Path]) -> dict[str, ViewResult]:
-    lines = [
-        f"{key} = {json.dumps(str(path.resolve()), ensure_ascii=False)}"
-        for key, path in bundles.items()
-    ]
-    (folder / "node.toml").write_text("\n".join(["[models]", *lines]), encoding="utf-8")
+    models = {key: str(path.resolve()) for key, path in bundles.items()}
+    (folder / "node.toml").write_text(tomli_w.dumps({"models": models}), encoding="utf-8")
     command = [sys.executable, "-m", "cemnode", "analyze", "dicom", "--results-only"]
     command += ["--out", "out", "--config", "node.toml"]
     finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)

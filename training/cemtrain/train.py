@@ -1,10 +1,8 @@
 """The training loop. It saves as it goes, and the same command resumes it."""
 
 import logging
-import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -13,15 +11,17 @@ from tqdm import tqdm
 
 from cemnode.analysis.bundle import Bundle
 from cemtrain import parallel
-from cemtrain.batch import Batch
 from cemtrain.curves import note_versions, write_curves
 from cemtrain.dataset import Dataset
 from cemtrain.detector import low_energy
 from cemtrain.detector.outline_guided import OutlineGuidedDetector
 from cemtrain.errors import DataError
+from cemtrain.feed import Feed
 from cemtrain.from_bundle import load_bundle
 from cemtrain.network import Network
-from cemtrain.optimisation import Optimisation, Replayed
+from cemtrain.optimisation import Optimisation
+from cemtrain.progress import for_each
+from cemtrain.replay import replayed
 from cemtrain.run import Run, build_network
 from cemtrain.samples import prepare
 
@@ -46,95 +46,64 @@ def train(
     untrained = recipe.model_copy(update={"pretrained": False})
     with parallel.first_one_first():
         network = build_network(untrained if state or origin else recipe)
-
     cases = [c for c in dataset.cases if c.fold != fold and recipe.takes(c) and not c.is_refused]
-    weights = np.array(network.sampling_weights(cases), float)
-    labelled = int(np.count_nonzero(weights))
-    if not (steps := labelled // recipe.batch_size):
-        raise DataError(f"only {labelled} images have labels to train on: less than one batch")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        prepared = pool.map(partial(prepare, dataset, recipe=recipe), cases)
-        samples = list(
-            tqdm(prepared, "Loading", len(cases), unit="view", disable=None, leave=False)
-        )
+    samples = for_each(cases, partial(prepare, dataset, recipe=recipe), "Loading")
     if isinstance(origin, Run):
         network.load_state_dict(origin.trained_network().state_dict())
-    elif origin and not state:
+    elif origin and samples and not state:
         load_bundle(network, origin, [s.pixels for s in samples[:: -(-len(samples) // EXAMPLES)]])
 
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network, *taught_by = (
-        _placed(each, device) for each in (network, *(t.trained_network() for t in teachers))
-    )
-    everything = Batch.of(samples, device)
-    donors = [n for n, s in enumerate(samples) if s.lesions.any() and network.may_paste(s.case)]
-    if recipe.augmentation.paste and not donors:
-        raise DataError("no training image has an outlined lesion to paste; set paste to 0")
-    optimisation = Optimisation(network, recipe, taught_by, recipe.epochs * steps)
+    feed = Feed(samples, on_device(network), recipe)
+    taught_by = [on_device(teacher.trained_network()) for teacher in teachers]
+    optimisation = Optimisation(network, recipe, taught_by, recipe.epochs * feed.steps)
     if state:
         optimisation.resume(state)
-
-    drawn = torch.zeros(2, recipe.batch_size // parallel.count(), dtype=torch.long, device=device)
-    total = torch.zeros((), device=device)
-
-    def one_step() -> None:
-        total.add_(optimisation.step(*map(everything.take, drawn)))
-
-    replays = device.type == "cuda" and network.replayable and parallel.count() == 1
-    step, saved = Replayed(one_step) if replays else one_step, time.monotonic()
     first, curve = (state["epoch"] + 1, state.get("curve", [])) if state else (1, [])
     if not parallel.rank():
         note_versions(run.folder, first, parallel.count())
+    epochs, saved = Epochs(feed, optimisation), time.monotonic()
     for epoch in range(first, recipe.epochs + 1):
-        # Seeding each epoch makes a resumed run equal to an uninterrupted one.
-        random = np.random.default_rng([recipe.seed, epoch])
-        torch.manual_seed(int(random.integers(2**31)) + parallel.rank())
-        order = _draw(weights, donors or [0], (steps, recipe.batch_size), random).to(device)
-        started = time.monotonic()
-        total.zero_()
-        shown = tqdm(
-            order, f"Epoch {epoch}", disable=True if parallel.rank() else None, leave=False
-        )
-        for number, indices in enumerate(shown, (epoch - 1) * steps):
-            optimisation.set_progress(number)
-            drawn.copy_(indices[:, parallel.rank() :: parallel.count()])
-            step()
-        loss, seconds = parallel.averaged(total).item() / steps, time.monotonic() - started
-        if not np.isfinite(loss):
-            raise DataError(f"training diverged in epoch {epoch}; lower the learning rates")
+        loss, seconds = epochs.run(epoch)
         if parallel.rank():
             continue
-        speed, rate = (
-            steps * recipe.batch_size / seconds,
-            optimisation.optimizer.param_groups[0]["lr"],
-        )
-        curve.append([epoch, round(loss, 5), float(f"{float(rate):.3g}"), round(speed, 1)])
-        if epoch == recipe.epochs and isinstance(optimisation.final, OutlineGuidedDetector):
+        speed, is_last = feed.steps * recipe.batch_size / seconds, epoch == recipe.epochs
+        curve.append([epoch, round(loss, 5), float(f"{optimisation.rate:.3g}"), round(speed, 1)])
+        if is_last and isinstance(optimisation.final, OutlineGuidedDetector):
             low_energy.fit(optimisation.final, dataset, samples)
-        if epoch == recipe.epochs or time.monotonic() - saved >= SECONDS_BETWEEN_SAVES:
+        if is_last or time.monotonic() - saved >= SECONDS_BETWEEN_SAVES:
             write_curves(run.folder, curve)
             run.save_checkpoint({"epoch": epoch, "curve": curve, **optimisation.state()})
             saved = time.monotonic()
         log.info(
-            f"epoch {epoch}/{recipe.epochs}: loss {loss:.3f}, "
-            f"{speed:.1f} images/s, "
+            f"epoch {epoch}/{recipe.epochs}: loss {loss:.3f}, {speed:.1f} images/s, "
             f"{(recipe.epochs - epoch) * seconds / 60:.0f} min to go"
         )
 
 
-def _placed(network: Network, device: torch.device) -> Network:
+def on_device(network: Network) -> Network:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def _draw(
-    weights: np.ndarray,
-    donors: Sequence[int],
-    shape: tuple[int, int],
-    random: np.random.Generator,
-) -> torch.Tensor:
-    """For each step, the images to learn from and the donors of lesions."""
-    count = shape[0] * shape[1]
-    # Evenly spaced draws show each image as often as its weight says, give or take one.
-    marks = (np.arange(count) + random.random()) / count * weights.sum()
-    images = random.permutation(np.searchsorted(weights.cumsum(), marks))
-    return torch.from_numpy(np.stack([images.reshape(shape), random.choice(donors, shape)], axis=1))
+class Epochs:
+    def __init__(self, feed: Feed, optimisation: Optimisation) -> None:
+        self._feed, self._optimisation = feed, optimisation
+        self._total = total = torch.zeros((), device=optimisation.device)
+        self._step = replayed(
+            lambda: total.add_(optimisation.step(*feed.chosen())), optimisation.network
+        )
+
+    def run(self, epoch: int) -> tuple[float, float]:
+        """Its mean loss, and the seconds that it took."""
+        feed, started = self._feed, time.monotonic()
+        self._total.zero_()
+        hidden = True if parallel.rank() else None
+        order = tqdm(feed.order(epoch), f"Epoch {epoch}", disable=hidden, leave=False)
+        for number, indices in enumerate(order, (epoch - 1) * feed.steps):
+            self._optimisation.set_progress(number)
+            feed.choose(indices)
+            self._step()
+        loss = parallel.averaged(self._total).item() / feed.steps
+        if not np.isfinite(loss):
+            raise DataError(f"training diverged in epoch {epoch}; lower the learning rates")
+        return loss, time.monotonic() - started

@@ -20,19 +20,20 @@ from cemtrain.predictions import Grading
 def calibrate(gradings: Sequence[Grading]) -> GradeCalibration:
     """Each grade becomes as frequent as in the consensus, on images without cancer."""
     usable = [
-        (g.case, g.bpe.probabilities)
+        (g.case, g.bpe)
         for g in gradings
         if g.bpe and g.case.bpe_readings and g.case.pathology != "malignant"
     ]
     counts = np.array([sum(case.bpe_consensus == k for case, _ in usable) for k in GRADES])
     if not counts.all():
         raise DataError("calibration needs every grade in two held-out folds or more")
-    means = [GRADES @ probabilities for _, probabilities in usable]
+    means = [bpe.mean_grade for _, bpe in usable]
     borders = np.quantile(means, counts.cumsum()[:-1] / counts.sum()).round(4).tolist()
 
     def surprise(spread: float) -> float:
         trial = GradeCalibration(borders=borders, spread=spread)
-        return -sum(np.log(trial.apply(p)[case.bpe_readings]).mean() for case, p in usable)
+        chances = (trial.apply(bpe.probabilities)[case.bpe_readings] for case, bpe in usable)
+        return -sum(np.log(each).mean() for each in chances)
 
     try:
         spread = minimize_scalar(surprise, bounds=(0.2, 2)).x

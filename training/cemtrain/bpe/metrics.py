@@ -60,22 +60,14 @@ def balanced_accuracy(patients: Patients) -> float:
     )
 
 
-def centre_of_gravity(probabilities: Sequence[float]) -> float:
-    """From 0 for surely minimal to 1 for surely marked."""
-    return float(GRADES @ probabilities / GRADES[-1])
-
-
 def mean_absolute_error(patients: Patients) -> float:
-    """Between the centres of gravity of the prediction and of the readings."""
+    """Between the centres of gravity of the prediction and of the readings, each from 0 to 1."""
     errors = []
     for image in (image for images in patients for image in images):
-        readings = image.case.bpe_readings
-        truth = sum(readings) / len(readings) / GRADES[-1]
-        worst = max(truth, 1 - truth)
-        errors.append(
-            abs(centre_of_gravity(image.bpe.probabilities) - truth) if image.bpe else worst
-        )
-    return float(np.mean(errors)) if errors else np.nan
+        truth = sum(image.case.bpe_readings) / len(image.case.bpe_readings)
+        worst = max(truth, GRADES[-1] - truth)
+        errors.append(abs(image.bpe.mean_grade - truth) if image.bpe else worst)
+    return float(np.mean(errors) / GRADES[-1]) if errors else np.nan
 
 
 def one_vs_rest_auc(patients: Patients, grade: int) -> float:

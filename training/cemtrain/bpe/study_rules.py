@@ -7,7 +7,7 @@ import numpy as np
 
 from cemnode.analysis.bpe import combine
 from cemnode.analysis.results import Bpe
-from cemtrain.bpe.metrics import GRADES, count_pairs, kappa
+from cemtrain.bpe.metrics import count_pairs, kappa
 from cemtrain.dataset import consensus
 from cemtrain.predictions import Grading
 
@@ -18,14 +18,15 @@ def _views(breasts: Breasts) -> list[int]:
     return [view.grade for views in breasts for view in views]
 
 
-def _mean(breasts: Breasts) -> np.ndarray:
-    return np.mean([np.mean([v.probabilities for v in views], axis=0) for views in breasts], axis=0)
+def _mean(breasts: Breasts) -> Bpe:
+    means = [np.mean([view.probabilities for view in views], axis=0) for views in breasts]
+    return Bpe.from_probabilities(np.mean(means, axis=0))
 
 
 RULES: dict[str, Callable[[Breasts], int | None]] = {
     "Geometric mean (the node's rule)": lambda breasts: combine(list(map(combine, breasts))).grade,
-    "Mean probabilities": lambda breasts: int(_mean(breasts).argmax()),
-    "Mean grade, rounded": lambda breasts: round(float(GRADES @ _mean(breasts))),
+    "Mean probabilities": lambda breasts: _mean(breasts).grade,
+    "Mean grade, rounded": lambda breasts: round(_mean(breasts).mean_grade),
     "Most common view grade": lambda breasts: consensus(_views(breasts)),
     "Highest view": lambda breasts: max(_views(breasts)),
     "Lowest view": lambda breasts: min(_views(breasts)),

@@ -1,7 +1,8 @@
 """`train`, `export`, `evaluate` and `compare`."""
 
 import argparse
-import json
+
+import tomli_w
 
 from cemtrain import checks, evaluation, parallel
 from cemtrain.commands import DEFAULT_SERVING
@@ -45,11 +46,8 @@ def export(arguments: argparse.Namespace) -> int:
     manifest = export_bundle(ensemble, folds, draft, arguments.out, arguments.calibrate_grades)
     figures = headline_markdown(manifest.measured["out_of_fold"])
     print(figures, *threshold_doubts(manifest), sep="\n\n")
-    key, path = (
-        evaluation.TASKS[manifest.task],
-        json.dumps(str(arguments.out.resolve()), ensure_ascii=False),
-    )
-    print(f"\nTo serve it, put this under [models] in the node's configuration:\n{key} = {path}")
+    setting = tomli_w.dumps({evaluation.TASKS[manifest.task]: str(arguments.out.resolve())})
+    print(f"\nTo serve it, put this under [models] in the node's configuration:\n{setting}", end="")
     return 0
 
 

@@ -1,0 +1,18 @@
+"""Work through the views of a data set on all cores."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from cemnode.config import usable_cores
+from cemtrain.dataset import Case
+
+T = TypeVar("T")
+
+
+def for_each(cases: Sequence[Case], work: Callable[[Case], T], title: str) -> list[T]:
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        done = pool.map(work, cases)
+        return list(tqdm(done, title, len(cases), unit="view", disable=None, leave=False))
