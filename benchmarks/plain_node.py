@@ -4,7 +4,7 @@
 
 It has the node's networks, preprocessing and layout of outputs, so it gains from their tuning. It
 receives and sends as pynetdicom's tutorial does, without syncing or indexing, runs eager torch on
-all cores with autograd for Grad-CAM, and lets highdicom assemble the report.
+all cores with autograd for Grad-CAM, and lets highdicom assemble the report and the captures.
 """
 
 import sys
@@ -14,17 +14,23 @@ from pathlib import Path
 import highdicom as hd
 import numpy as np
 import torch
+from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
+from cemnode.analysis import bundle as bundles
 from cemnode.analysis.models import Models
 from cemnode.node import tasks
 from cemnode.node.files import ImageFile
 from cemnode.node.pipeline import Pipeline
-from cemnode.reports import identity, measurement_report
+from cemnode.reports import captures, measurement_report
+from cemnode.reports.encoding import include
+from cemnode.reports.identity import PRODUCT, Series, new_uid
 from cemnode.reports.kinds import DEFAULT_OUTPUTS, SOP_CLASSES
+from cemnode.reports.presentation_state import anonymous
 from cemtrain.from_bundle import load_bundle
 from cemtrain.recipe import read_recipe
 from cemtrain.run import build_network
+from tests.support.images import parsed
 
 
 class Eager:
@@ -58,22 +64,30 @@ class InLine(tasks.Bench):
         return future
 
 
-def stock_document(report, kind, root):
-    document = hd.sr.Comprehensive3DSR(
-        evidence=list(map(identity.anonymous, report.sources.values())),
-        content=root,
-        sop_instance_uid=identity.new_uid(),
-        instance_number=1,
-        **identity.series_arguments(report, kind),
-    )
-    return identity.sign(document, report, kind)
+def stock_arguments():
+    """`Series.sign` puts the real values in."""
+    uids = {"series_instance_uid": new_uid(), "sop_instance_uid": new_uid()}
+    return uids | {"series_number": 1, "instance_number": 1, "manufacturer": PRODUCT}
+
+
+def stock_document(report, kind, root, *more):
+    evidence = [anonymous(report.repaired(uid)) for uid in report.sources]
+    document = hd.sr.Comprehensive3DSR(evidence, include(Dataset(), root), **stock_arguments())
+    return Series.new(report, kind).sign(include(document, *more))
+
+
+def stock_capture(sheet, description):
+    picture = np.asarray(sheet), "RGB", 8, "PATIENT", new_uid()
+    capture = hd.sc.SCImage(*picture, patient_orientation=("A", "F"), **stock_arguments())
+    return include(capture, description)
 
 
 def main(port, pacs_port, folder):
     models, paths = Models.read(), []
     for bundle in (models.detector, models.classifier):
         bundle.networks[:] = [Eager(bundle)]
-    measurement_report.document = stock_document
+    measurement_report.document, captures.capture = stock_document, stock_capture
+    bundles.PASSES_AT_ONCE = 1
     pipeline = Pipeline(models, InLine(0, models), 15)
 
     def store(event):
@@ -85,13 +99,13 @@ def main(port, pacs_port, folder):
 
     def process(_):
         analysis = pipeline.analyse([ImageFile.read(path) for path in paths])
-        outputs = pipeline.outputs(analysis, DEFAULT_OUTPUTS)
+        outputs = pipeline.outputs(analysis, DEFAULT_OUTPUTS, list)
         paths.clear()
         sender = AE()
         for kind in DEFAULT_OUTPUTS:
             sender.add_requested_context(SOP_CLASSES[kind])
         association = sender.associate("127.0.0.1", int(pacs_port), ae_title="PACS")
-        assert all(association.send_c_store(output.dataset).Status == 0 for output in outputs)
+        assert all(association.send_c_store(parsed(output)).Status == 0 for output in outputs)
         print(f"sent {len(outputs)} objects", flush=True)
         association.release()
 

@@ -1,9 +1,11 @@
 """Load a model bundle, and run its members over its test-time passes."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -22,6 +24,8 @@ from cemnode.study.roles import Role
 M = TypeVar("M", DetectorManifest, BpeManifest)
 
 Channels = Mapping[Role, Breast]
+
+PASSES_AT_ONCE = 2  # halves the wait for a view that comes alone; more would cost memory
 
 
 def released_bundle(name: str) -> Path:
@@ -57,16 +61,20 @@ class Bundle(Generic[M]):
         except BundleError as error:
             raise BundleError(f"cannot use the bundle {self.folder}: {error}") from error
 
-    def run(self, channels: Channels) -> Iterator[tuple[Placement, list[Array]]]:
+    def run(self, channels: Channels) -> list[tuple[Placement, list[Array]]]:
         """Each member's outputs for each pass, with where the breast lay in that pass."""
-        resized: dict[Shape, Picture] = {}
-        for each in self.manifest.test_time_augmentation:
-            placement = self.manifest.geometry.place(channels[Role.RECOMBINED], each)
-            if (shape := placement.shape) not in resized:
-                resized[shape] = planes_of(channels, self.manifest.channels, shape)
-            grey = placement.pad(resized[shape]).astype(np.float32)
-            for network in self.networks:
-                yield placement, network.run(grey)
+        manifest, breast = self.manifest, channels[Role.RECOMBINED]
+        placements = [manifest.geometry.place(breast, p) for p in manifest.test_time_augmentation]
+        shapes = {placement.shape for placement in placements}
+        resized = {shape: planes_of(channels, manifest.channels, shape) for shape in shapes}
+
+        def run_one(job: tuple[Placement, Network]) -> tuple[Placement, list[Array]]:
+            placement, network = job
+            grey = placement.pad(resized[placement.shape]).astype(np.float32)
+            return placement, network.run(grey)
+
+        with ThreadPoolExecutor(PASSES_AT_ONCE) as pool:
+            return list(pool.map(run_one, product(placements, self.networks)))
 
 
 def planes_of(channels: Channels, roles: Iterable[Role], shape: Shape) -> Picture:

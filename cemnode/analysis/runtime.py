@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +17,15 @@ Array = NDArray[np.float32]
 
 
 class Network:
-    """An ONNX graph in float32, on one thread: views run side by side, which scales better."""
+    """An ONNX graph in float32, on one thread: whole passes side by side scale better."""
 
     def __init__(self, weights: bytes, shape: Sequence[int], outputs: Sequence[str]) -> None:
-        import onnxruntime  # only where networks run
-
+        onnxruntime = _library()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # it keeps a second set of buffers, and gains no time
+        options.add_session_config_entry("session.use_env_allocators", "1")
         try:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         except Exception as error:  # its exception types share no base class
@@ -40,3 +42,15 @@ class Network:
         if not all(np.isfinite(output).all() for output in outputs):
             raise UnusableImage("the model gave no valid score for it")
         return [output[0] for output in outputs]
+
+
+@cache
+def _library() -> ModuleType:
+    """Imported only where networks run. They take turns, so they share one pool of memory."""
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+    return ort

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cemnode import __version__
 from cemnode.cli.entry import run_command
+from cemnode.imports import importing
 from cemnode.logs import configure_logging, quieten_dicom_libraries
 
 STATES = "held", "waiting", "undelivered", "sending", "complete", "partial", "skipped", "failed"
@@ -28,8 +29,10 @@ class _Commands:
 
         def run(arguments: argparse.Namespace) -> int:
             configure_logging()
-            quieten_dicom_libraries()
-            return getattr(importlib.import_module(f"cemnode.cli.{module}"), function)(arguments)
+            with importing():
+                quieten_dicom_libraries()
+                code = importlib.import_module(f"cemnode.cli.{module}")
+            return getattr(code, function)(arguments)
 
         command = self._choices.add_parser(name, help=summary, description=summary)
         command.set_defaults(command=run)

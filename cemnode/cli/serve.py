@@ -1,19 +1,21 @@
 """`cemnode serve`"""
 
 import argparse
-import gc
 import logging
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
-import pynetdicom
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
 
 from cemnode.analysis.results import NOTICE
 from cemnode.config import Config, read_config
+from cemnode.imports import importing
 from cemnode.logs import configure_logging
-from cemnode.node.service import Node, run_node
+from cemnode.node.workers import Workers
+
+if TYPE_CHECKING:
+    from cemnode.node.service import Node
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,6 @@ def run(arguments: argparse.Namespace) -> int:
     configure_logging(config.node.log_format)
     log.info(NOTICE)
     with running(config):
-        gc.freeze()  # pynetdicom collects often, and what exists now stays
         # A signal that lands on another thread is handled only when this one wakes.
         while not stop.wait(0.5):
             pass
@@ -35,11 +36,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 @contextmanager
-def running(config: Config) -> Iterator[tuple[Node, str]]:
+def running(config: Config) -> Iterator[tuple["Node", str]]:
     """The node, and its console's URL if it has one."""
-    pynetdicom._config.LOG_HANDLER_LEVEL = "none"  # it formats every PDU, even for no reader
     with ExitStack() as stack:
-        node, url = stack.enter_context(run_node(config)), ""
+        workers = stack.enter_context(closing(Workers(config.limits.workers)))
+        with importing():  # only now, so that the workers do theirs meanwhile
+            import pynetdicom
+
+            from cemnode.node.service import run_node
+        pynetdicom._config.LOG_HANDLER_LEVEL = "none"  # it formats every PDU, even for no reader
+        node, url = stack.enter_context(run_node(config, workers)), ""
         if config.console:
             from cemnode.console.server import run_console
 

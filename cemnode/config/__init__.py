@@ -55,6 +55,10 @@ class NodeSettings(WithSecrets):
     log_format: Annotated[Literal["text", "json"], BeforeValidator(lower_case)] = "text"
     tls: ServerTls | None = None
 
+    @property
+    def retry_seconds(self) -> float:
+        return self.retry_hours * 3600
+
 
 class Limits(Strict):
     object_megabytes: PositiveInt = 4000

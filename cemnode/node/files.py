@@ -1,6 +1,6 @@
 """DICOM files as the pipeline sees them: a path and a parsed header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import BufferedReader, FileIO
 from pathlib import Path
@@ -36,6 +36,14 @@ class ImageFile:
         if max(len(header.study_uid), len(header.uid)) > MAX_UID_LENGTH:
             raise UnreadableObject(f"a UID is longer than {MAX_UID_LENGTH} characters")
         return cls(path, header)
+
+
+def paths_by_uid(files: Iterable[ImageFile]) -> dict[str, list[Path]]:
+    """An image may have come more than once."""
+    copies: dict[str, list[Path]] = {}
+    for file in files:
+        copies.setdefault(file.header.uid, []).append(file.path)
+    return copies
 
 
 def read_attributes(path: Path) -> Dataset:

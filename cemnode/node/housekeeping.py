@@ -26,18 +26,14 @@ class Housekeeping:
         age, deleted = node.retention_days * 86_400, 0
         with data.leases.taking("housekeeping") as taken:
             if taken:
-                self._give_up_on_removed_destinations()
+                for name in data.outbox.abandoned(self.config):
+                    data.outbox.postpone(name, "it is no longer a destination", node.retry_seconds)
                 deleted = data.retention.expire(age, "retention_days" in node.model_fields_set)
                 if time.time() - self._swept_at > SECONDS_BETWEEN_SWEEPS:
                     self._sweep(age)
         if deleted:
             log.info("deleted %d studies at the end of their retention", deleted)
         return 0 if deleted == BATCH else min(max(age / 2, 1), LONGEST_PAUSE_SECONDS)
-
-    def _give_up_on_removed_destinations(self) -> None:
-        outbox, patience = self.data.outbox, self.config.node.retry_hours * 3600
-        for name in outbox.pending_destinations() - {d.name for d in self.config.destinations}:
-            outbox.postpone(name, "it is no longer a destination", patience)
 
     def _sweep(self, age: float) -> None:
         self.data.leases.remove_lapsed()

@@ -122,21 +122,20 @@ class Intake:
 
 class _Upload:
     def __init__(self, intake: Intake, peer: Peer) -> None:
-        self._intake, self._peer, self._size = intake, peer, 0
+        self._intake, self._peer = intake, peer
         with _as_refusal():
             intake.check_disk()
             self._draft = Draft(intake.data.images.spool)
         intake.presence.transfers.upload_began(self, peer.calling)
 
     def write(self, data: bytes | memoryview) -> None:
-        limits, before = self._intake.limits, self._size
-        self._size += len(data)
-        if self._size > limits.object_bytes:
+        limits, before = self._intake.limits, self._draft.size
+        if (after := before + len(data)) > limits.object_bytes:
             raise OutOfResources(f"the object is past the limit of {limits.object_megabytes} MB")
         with _as_refusal():
-            if before // BYTES_BETWEEN_DISK_CHECKS != self._size // BYTES_BETWEEN_DISK_CHECKS:
+            if before // BYTES_BETWEEN_DISK_CHECKS != after // BYTES_BETWEEN_DISK_CHECKS:
                 self._intake.check_disk()
-            self._draft.file.write(data)
+            self._draft.write(data)
 
     def finish(self) -> None:
         with self._intake.metrics.timing("store"):

@@ -3,12 +3,12 @@
 import logging
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from cemnode.analysis.aggregate import aggregate, failed
 from cemnode.analysis.models import Models, ViewAnalysis
@@ -22,7 +22,7 @@ from cemnode.errors import (
     WorkersUnavailable,
 )
 from cemnode.node import tasks
-from cemnode.node.files import ImageFile
+from cemnode.node.files import ImageFile, paths_by_uid
 from cemnode.node.workers import Workers
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output
@@ -31,6 +31,8 @@ from cemnode.study.grouping import Grouping, Omission, View, group_study
 
 MAX_BEGUN = 64  # views; each holds half a megabyte until its study is analysed
 BEGUN_SECONDS = 600  # after which one gives way, as another process may have taken its study
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -64,20 +66,15 @@ class Pipeline:
             with self._lock, suppress(WorkersUnavailable):
                 self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
                 if len(self._begun) < MAX_BEGUN:
-                    copies = {file.header.uid: [file.path]}
-                    self._begun[file.path] = (
-                        now,
-                        self.workers.submit(tasks.analyse_view, view, copies),
-                    )
+                    future = self.workers.submit(tasks.analyse_view, view, paths_by_uid([file]))
+                    self._begun[file.path] = now, future
 
     def forget(self, path: Path) -> Future[ViewAnalysis] | None:
         with self._lock:
             return self._begun.pop(path, (0, None))[1]
 
     def analyse(self, files: Sequence[ImageFile]) -> StudyAnalysis:
-        grouping, copies = self.group(files), defaultdict(list)
-        for file in files:
-            copies[file.header.uid].append(file.path)
+        grouping, copies = self.group(files), paths_by_uid(files)
         begun = {file.path: self.forget(file.path) for file in files}
 
         def start(view: View) -> Future[ViewAnalysis]:
@@ -97,10 +94,12 @@ class Pipeline:
         self,
         analysis: StudyAnalysis,
         kinds: Collection[OutputKind],
+        keep: Callable[[list[Output]], list[T]],
         version: int = 1,
         predecessors: Sequence[Issued] = (),
-    ) -> list[Output]:
-        if not analysis.is_reportable:
+    ) -> list[T]:
+        """What `keep` makes of them in the worker; `list` brings them here as they are."""
+        if not (kinds and analysis.is_reportable):
             return []
         result = analysis.result
         uids = [view.recombined_uid for view in result.views]
@@ -110,9 +109,7 @@ class Pipeline:
         files = {f.header.uid: f for f in sorted(analysis.files, key=lambda f: f.header.shape)}
         sources = [files[uid] for uid in uids]
         contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)
-        wanted = [kind for kind in OutputKind if kind in kinds]
-        futures = [self.workers.submit(tasks.build, contents, sources, kind) for kind in wanted]
-        return [output for future in futures for output in future.result()]
+        return self.workers.submit(tasks.build, contents, sources, kinds, keep).result()
 
     def pixels_differ(self, first: Path, second: Path) -> bool:
         try:
@@ -124,9 +121,13 @@ class Pipeline:
 @contextmanager
 def open_pipeline(config: Config) -> Iterator[Pipeline]:
     with closing(Workers(config.limits.workers)) as workers:
-        models = Models.read(config.models.detector, config.models.bpe)
-        workers.start(tasks.Bench(config.limits.decode_seconds, models))
-        yield Pipeline(models, workers, config.results.heatmap_megabytes)
+        yield start_pipeline(config, workers)
+
+
+def start_pipeline(config: Config, workers: Workers) -> Pipeline:
+    models = Models.read(config.models.detector, config.models.bpe)
+    workers.start(tasks.Bench(config.limits.decode_seconds, models))
+    return Pipeline(models, workers, config.results.heatmap_megabytes)
 
 
 def crashed(study_uid: str, error: Exception) -> StudyResult:

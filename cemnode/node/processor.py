@@ -4,15 +4,16 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, Mishap, StorageFault
+from cemnode.errors import CemnodeError, Mishap
 from cemnode.node.files import ImageFile
 from cemnode.node.metrics import Metrics
 from cemnode.node.pipeline import Pipeline, crashed
+from cemnode.node.tasks import spooled
 from cemnode.node.versions import objection
-from cemnode.reports.outputs import Output
 from cemnode.store.data_folder import Store
 from cemnode.store.history import History
 from cemnode.store.outbox import deliveries_for
@@ -56,7 +57,8 @@ class Processor:
     def conclude(self, study: Study, conclusion: Conclusion) -> None:
         """After a database error the files stay, since the commit may have gone through."""
         if not self.data.studies.conclude(study, conclusion):
-            self._remove(conclusion.version.outputs if conclusion.version else [])
+            for row in conclusion.version.outputs if conclusion.version else []:
+                self.data.outbox.spool.remove(row.file)
             log.info("study %r changed meanwhile, or another process was quicker", study.uid)
             return
         self.wake_couriers()
@@ -74,8 +76,9 @@ class Processor:
         if note is not None and study.request != Request.AGAIN:
             return Conclusion(result, note)
         with self.metrics.timing("build"):
-            outputs = self.pipeline.outputs(analysis, self.config.outputs, number, history.issued)
-            rows = self._write(outputs)
+            kinds, keep = self.config.outputs, partial(spooled, self.data.outbox.spool)
+            kept = self.pipeline.outputs(analysis, kinds, keep, number, history.issued)
+        rows = [OutputFile(**vars(identity), file=name) for identity, name in kept]
         version = Version(study_id=study.id, number=number, created_at=time.time(), outputs=rows)
         version.result = result.model_dump_json()
         return Conclusion(result, "", version, deliveries_for(rows, self.config.destinations))
@@ -85,18 +88,3 @@ class Processor:
         if image.held_for and file.header.is_cem:
             return replace(file, header=replace(file.header, reason=SAME_UID, faulty=True))
         return file
-
-    def _write(self, outputs: Sequence[Output]) -> list[OutputFile]:
-        rows: list[OutputFile] = []
-        try:
-            for output in outputs:
-                name = self.data.outbox.spool.write(output.content)
-                rows.append(OutputFile(**vars(output.identity), file=name))
-        except OSError as error:
-            self._remove(rows)
-            raise StorageFault.of(error) from error
-        return rows
-
-    def _remove(self, rows: Sequence[OutputFile]) -> None:
-        for row in rows:
-            self.data.outbox.spool.remove(row.file)

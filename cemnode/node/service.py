@@ -18,10 +18,11 @@ from cemnode.node.housekeeping import Housekeeping
 from cemnode.node.intake import Intake
 from cemnode.node.loop import Loop
 from cemnode.node.metrics import Metrics
-from cemnode.node.pipeline import open_pipeline
+from cemnode.node.pipeline import start_pipeline
 from cemnode.node.presence import Presence
 from cemnode.node.processor import Processor
 from cemnode.node.scheduler import Scheduler
+from cemnode.node.workers import Workers
 from cemnode.store.data_folder import Store, open_store
 
 MAX_CONSIDERED = 500  # waiting studies, longest quiet first
@@ -38,14 +39,14 @@ class Node:
 
 
 @contextmanager
-def run_node(config: Config) -> Iterator[Node]:
+def run_node(config: Config, workers: Workers) -> Iterator[Node]:
     """Listen and work until the context ends. What is unfinished then resumes at the next start."""
     if not config.sources:
         raise ConfigError("nobody may send to this node: list each sender under [[sources]]")
     settings, metrics = config.node, Metrics()
     with ExitStack() as stack:
         data = stack.enter_context(open_store(settings, serving=True))
-        pipeline = stack.enter_context(open_pipeline(config))
+        pipeline = start_pipeline(config, workers)
         presence = Presence(data.leases)
         stack.enter_context(Loop("presence", presence.step))
         couriers = [stack.enter_context(loop) for loop in _couriers(config, data, metrics)]
@@ -58,7 +59,7 @@ def run_node(config: Config) -> Iterator[Node]:
         # Spooled files never change, so a header is parsed once, on arrival.
         read = lru_cache(maxsize=2048)(partial(ImageFile.read, rules=config.rules))
         processor = Processor(config, data, pipeline, metrics, read, wake_couriers)
-        dispatcher = Dispatcher(processor, room=pipeline.workers.count + 1)
+        dispatcher = Dispatcher(processor, room=workers.count + 1)
         stack.callback(dispatcher.close)
         scheduler = Scheduler(
             settings.quiet_seconds,
@@ -80,9 +81,9 @@ def run_node(config: Config) -> Iterator[Node]:
 
 def _couriers(config: Config, data: Store, metrics: Metrics) -> Iterator[Loop]:
     data.outbox.retry_now()
-    for name in data.outbox.pending_destinations() - {d.name for d in config.destinations}:
+    for name in data.outbox.abandoned(config):
         log.warning("results are waiting for %r, which is no longer a destination", name)
     for to in config.destinations:
         sender = sender_for(config.node.ae_title, to)
-        courier = Courier(to.name, sender, config.node.retry_hours * 3600, data, metrics)
+        courier = Courier(to.name, sender, config.node.retry_seconds, data, metrics)
         yield Loop(f"delivery to {to.name}", courier.step, courier.interrupt)

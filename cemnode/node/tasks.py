@@ -1,26 +1,29 @@
 """What worker processes do: everything that touches pixels."""
 
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from cemnode.analysis.models import Models, ViewAnalysis
-from cemnode.errors import UnusableImage
+from cemnode.errors import StorageFault, UnusableImage
 from cemnode.imaging.decode import read_raster
 from cemnode.imaging.raster import Raster
 from cemnode.node.discovery import Reading, read_headers
 from cemnode.node.files import ImageFile, read_attributes
-from cemnode.reports.kinds import OutputKind
-from cemnode.reports.outputs import Output, build_outputs, preload
+from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.outputs import Output, build_outputs
 from cemnode.reports.report import Contents, Report
-from cemnode.reports.source import repair
+from cemnode.store.spool import Spool
 from cemnode.study.conflicts import SAME_UID
 from cemnode.study.grouping import View
 from cemnode.study.roles import SiteRule
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,6 @@ class Bench(Decoder):
     def prepare(self) -> None:
         super().prepare()
         self.models.prepare()
-        preload()
 
 
 def headers(_: Bench, paths: Sequence[Path], rules: Sequence[SiteRule]) -> list[Reading]:
@@ -84,10 +86,29 @@ def pixels_differ(bench: Bench, first: Path, second: Path) -> bool:
 
 
 def build(
-    bench: Bench, contents: Contents, files: Sequence[ImageFile], kind: OutputKind
-) -> list[Output]:
-    sources = {file.header.uid: repair(read_attributes(file.path), file.header) for file in files}
-    return build_outputs(Report(**vars(contents), models=bench.models, sources=sources), kind)
+    bench: Bench,
+    contents: Contents,
+    files: Sequence[ImageFile],
+    kinds: Collection[OutputKind],
+    keep: Callable[[list[Output]], list[T]],
+) -> list[T]:
+    paths = {file.header.uid: file.path for file in files}
+    report = Report(
+        **vars(contents),
+        models=bench.models,
+        sources={file.header.uid: file.header for file in files},
+        read_attributes=lambda uid: read_attributes(paths[uid]),
+    )
+    return keep(build_outputs(report, kinds))
+
+
+def spooled(spool: Spool, outputs: list[Output]) -> list[tuple[Issued, str]]:
+    """A `keep` for `build`, which spares the main process their bytes."""
+    try:
+        names = spool.write(*(output.content for output in outputs))
+    except OSError as error:
+        raise StorageFault.of(error) from error
+    return [(output.identity, name) for output, name in zip(outputs, names, strict=True)]
 
 
 def _differ(first: Raster, second: Raster) -> bool:

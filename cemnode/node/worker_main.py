@@ -1,6 +1,5 @@
 """A worker process. It ends when its parent does, as that closes the pipe."""
 
-import gc
 import logging
 import signal
 import sys
@@ -10,6 +9,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 from cemnode.errors import CemnodeError, InternalError
+from cemnode.imports import importing
 from cemnode.logs import configure_logging, quieten_dicom_libraries
 
 log = logging.getLogger("cemnode.node.worker")
@@ -18,13 +18,12 @@ log = logging.getLogger("cemnode.node.worker")
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service
     configure_logging()
-    quieten_dicom_libraries()
+    with importing():  # while the parent is busy with its own
+        quieten_dicom_libraries()
+        import cemnode.node.tasks  # noqa: F401
     with Connection(int(sys.argv[1])) as pipe, suppress(EOFError, ConnectionError):
-        import cemnode.node.tasks  # noqa: F401  (while the parent is busy with its own imports)
-
         state = pipe.recv()
         pipe.send(_outcome(state.prepare))
-        gc.freeze()
         while True:
             task, arguments, options = pipe.recv()
             pipe.send(_outcome(partial(task, state, *arguments, **options)))

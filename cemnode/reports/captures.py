@@ -1,18 +1,19 @@
 """The `heatmap` output: the summary sheet and each view's sheet as Secondary Captures."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import highdicom as hd
-import numpy as np
 from PIL import Image
 from pydicom import Dataset
 
 from cemnode.analysis.models import ViewAnalysis
-from cemnode.reports import codes, identity, wording
+from cemnode.reports import codes, wording
+from cemnode.reports.content import concept
+from cemnode.reports.encoding import Item, include, item
+from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.reports.sheets import summary_sheet, view_sheet, with_note
+from cemnode.study.header import Header
 
 HEADER_BYTES = 20_000  # set aside for each capture
 SMALLEST_READABLE_SCALE = 0.7
@@ -34,9 +35,9 @@ def build(report: Report) -> list[Dataset]:
     pages = [(summary, report.views)]
     pages += [(sheets[v.result.label], [v]) for v in report.views if v.result.label in sheets]
     scale = _scale([sheet for sheet, _ in pages], budget)
-    series = identity.series_arguments(report, OutputKind.HEATMAP)
+    series = Series.new(report, OutputKind.HEATMAP)
     return [
-        _capture(report, _shrunk(sheet, scale), views, series | {"instance_number": number})
+        series.sign(capture(_shrunk(sheet, scale), _described(report, views, number)), number)
         for number, (sheet, views) in enumerate(pages, 1)
     ]
 
@@ -51,38 +52,44 @@ def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
     return sheet.resize(size, Image.Resampling.LANCZOS) if scale < 1 else sheet
 
 
-def _capture(
-    report: Report, sheet: Image.Image, views: Sequence[ViewAnalysis], series: dict[str, Any]
-) -> Dataset:
-    capture = hd.sc.SCImage(
-        np.asarray(sheet),
-        photometric_interpretation="RGB",
-        bits_allocated=8,
-        coordinate_system="PATIENT",
-        patient_orientation=("A", "F"),
-        study_instance_uid=report.result.study_instance_uid,
-        sop_instance_uid=identity.new_uid(),
-        **series,
+def capture(sheet: Image.Image, description: Item) -> Dataset:
+    pixels = item(
+        SamplesPerPixel=3,
+        PhotometricInterpretation="RGB",
+        PlanarConfiguration=0,
+        Rows=sheet.height,
+        Columns=sheet.width,
+        BitsAllocated=8,
+        BitsStored=8,
+        HighBit=7,
+        PixelRepresentation=0,
     )
-    # highdicom insists on an orientation, but a sheet of several panels has none.
-    capture.PatientOrientation = []
+    result = include(Dataset(), pixels, description)
+    result.add_new("PixelData", "OB", sheet.tobytes())
+    return result
+
+
+def _described(report: Report, views: Sequence[ViewAnalysis], number: int) -> Item:
     sides = {view.result.laterality for view in views}
-    capture.ImageLaterality = sides.pop() if len(sides) == 1 else "B"
-    capture.BodyPartExamined = "BREAST"
-    capture.ConversionType = "WSD"
-    capture.BurnedInAnnotation = "NO"  # the attribute is about text that identifies the patient
-    capture.ImageComments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
-    is_summary = series["instance_number"] == 1
-    capture.DerivationDescription = "Summary" if is_summary else views[0].result.label
-    if sources := [_source(report, view.result.recombined_uid) for view in views]:
-        capture.SourceImageSequence = sources
-    return identity.sign(capture, report, OutputKind.HEATMAP)
+    return item(
+        ImageType=("DERIVED", "SECONDARY", "OTHER"),
+        ConversionType="WSD",
+        DateOfSecondaryCapture=report.created.strftime("%Y%m%d"),
+        TimeOfSecondaryCapture=report.created.strftime("%H%M%S.%f"),
+        PatientOrientation="",  # a sheet of several panels has none
+        ImageLaterality=sides.pop() if len(sides) == 1 else "B",
+        BodyPartExamined="BREAST",
+        BurnedInAnnotation="NO",  # the attribute is about text that identifies the patient
+        ImageComments=wording.as_text(report, limit=MAX_COMMENT_LENGTH),
+        DerivationDescription="Summary" if number == 1 else views[0].result.label,
+        SourceImageSequence=[_source(view.view.recombined) for view in views] or None,
+    )
 
 
-def _source(report: Report, uid: str) -> Dataset:
-    item = Dataset()
-    item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = report.sources[uid].SOPClassUID, uid
-    purpose = hd.sr.CodedConcept.from_code(codes.SOURCE_FOR_PROCESSING)
-    item.PurposeOfReferenceCodeSequence = [purpose]
-    item.SpatialLocationsPreserved = "NO"
-    return item
+def _source(header: Header) -> Item:
+    return item(
+        ReferencedSOPClassUID=header.sop_class_uid,
+        ReferencedSOPInstanceUID=header.uid,
+        PurposeOfReferenceCodeSequence=[concept(codes.SOURCE_FOR_PROCESSING)],
+        SpatialLocationsPreserved="NO",
+    )

@@ -1,21 +1,23 @@
 """Coded concepts. DICOM has none for BPE or suspicion scores, so those are in a private scheme."""
 
 import re
-
-from highdicom.coding_schemes import CodingSchemeIdentificationItem
-from pydicom.sr.coding import Code
+from typing import NamedTuple
 
 from cemnode.study.position import VIEWS
 
 SCHEME = "99CEMNODE"
 
 
+class Code(NamedTuple):
+    """Importing pydicom's own would load all its dictionaries of concepts."""
+
+    value: str
+    scheme: str
+    meaning: str
+
+
 def private(meaning: str, value: str | None = None) -> Code:
     return Code(value or re.sub(r"\W+", "_", meaning.upper())[:16], SCHEME, meaning)
-
-
-def scheme_identification() -> list[CodingSchemeIdentificationItem]:
-    return [CodingSchemeIdentificationItem(SCHEME, name="cemnode private codes")]
 
 
 def view_code(view: str) -> Code:
@@ -30,12 +32,13 @@ def bpe_grade(level: str) -> Code:
 BPE = private("Background parenchymal enhancement", "BPE")
 SUSPICION_SCORE = private("Suspicion score (research)", "SUSPICION")
 BREAST_SCORE = private("Breast suspicion score", "BREAST_SUSPICION")
-BOX_LONG_SIDE = private("Box long side", "BOX_LONG")
-BOX_SHORT_SIDE = private("Box short side", "BOX_SHORT")
+BOX_SIDES = private("Box long side", "BOX_LONG"), private("Box short side", "BOX_SHORT")
 ASSESSMENT = private("Assessment")
 NOT_ASSESSED = private("Not assessed")
 
 BREAST = Code("76752008", "SCT", "Breast")
+SOURCE = Code("260753009", "SCT", "Source")
+FINDING_SITE = Code("363698007", "SCT", "Finding Site")
 LESION = Code("52988006", "SCT", "Lesion")
 SIDES = {
     "L": Code("7771000", "SCT", "Left"),

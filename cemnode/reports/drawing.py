@@ -92,11 +92,12 @@ def panel(
         resized = cv2.resize(pixels, (columns, rows), interpolation=interpolation)
         return cv2.flip(resized, 1) if mirrored else resized
 
-    grey = hung(view.picture, cv2.INTER_AREA)
+    grey = hung(view.picture, cv2.INTER_AREA if len(view.picture) > 2 * rows else cv2.INTER_LINEAR)
     breast = Image.fromarray(cv2.LUT(grey, DISPLAY_GREYS)).convert("RGB")
     for heat, colour in heats:
         alpha = hung((heat * 255 * OPACITY).astype(np.uint8), cv2.INTER_CUBIC) * (grey > 0)
-        breast.paste(colour, mask=Image.fromarray(alpha))
+        x, y, width, height = cv2.boundingRect(alpha)  # blending is slow, and most heat is local
+        breast.paste(colour, (x, y), Image.fromarray(alpha).crop((x, y, x + width, y + height)))
     canvas = Image.new("RGB", size)
     left, top = size[0] - columns if mirrored else 0, (size[1] - rows) // 2
     canvas.paste(breast, (left, top))

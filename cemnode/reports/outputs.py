@@ -1,12 +1,12 @@
-"""Build and encode one kind of output."""
+"""Build and encode the outputs of a result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
 from io import BytesIO
 
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 
+from cemnode.reports import cad_report, captures, measurement_report
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.report import Report
 
@@ -21,13 +21,10 @@ class Output:
     def kind(self) -> OutputKind:
         return self.identity.kind
 
-    @cached_property
-    def dataset(self) -> Dataset:
-        return dcmread(BytesIO(self.content))
 
-
-def build_outputs(report: Report, kind: OutputKind) -> list[Output]:
-    return encode_outputs(kind, preload()[kind](report))
+def build_outputs(report: Report, kinds: Collection[OutputKind]) -> list[Output]:
+    wanted = [kind for kind in OutputKind if kind in kinds]
+    return [output for kind in wanted for output in encode_outputs(kind, _build(report, kind))]
 
 
 def encode_outputs(kind: OutputKind, datasets: Sequence[Dataset]) -> list[Output]:
@@ -40,14 +37,15 @@ def encode_outputs(kind: OutputKind, datasets: Sequence[Dataset]) -> list[Output
     return outputs
 
 
-@cache
-def preload() -> dict[OutputKind, Callable[[Report], list[Dataset]]]:
-    """The builders. highdicom is slow to import, and only worker processes need it."""
-    from cemnode.reports import cad_report, captures, measurement_report, presentation_state
+def _build(report: Report, kind: OutputKind) -> list[Dataset]:
+    match kind:
+        case OutputKind.SR:
+            return measurement_report.build(report)
+        case OutputKind.HEATMAP:
+            return captures.build(report)
+        case OutputKind.CAD_SR:
+            return cad_report.build(report)
+        case OutputKind.GSPS:
+            from cemnode.reports import presentation_state  # highdicom takes 100 MB
 
-    return {
-        OutputKind.SR: measurement_report.build,
-        OutputKind.HEATMAP: captures.build,
-        OutputKind.CAD_SR: cad_report.build,
-        OutputKind.GSPS: presentation_state.build,
-    }
+            return presentation_state.build(report)

@@ -2,12 +2,12 @@
 
 from io import BytesIO
 
-from PIL import Image
+import imagecodecs
+import numpy as np
 from pydicom import dcmread
 
 
 def as_png(capture_file: bytes) -> bytes:
-    capture, png = dcmread(BytesIO(capture_file)), BytesIO()
-    picture = Image.frombytes("RGB", (capture.Columns, capture.Rows), capture.PixelData)
-    picture.save(png, "PNG", compress_level=1)
-    return png.getvalue()
+    capture = dcmread(BytesIO(capture_file))
+    picture = np.ndarray((capture.Rows, capture.Columns, 3), np.uint8, capture.PixelData)
+    return bytes(imagecodecs.png_encode(picture, level=1, filter=imagecodecs.PNG.FILTER.SUB))

@@ -1,14 +1,17 @@
 """Everything that an output is built from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from pydicom import Dataset
 
 from cemnode.analysis.models import Models, ViewAnalysis
 from cemnode.analysis.results import StudyResult
 from cemnode.reports.kinds import Issued
+from cemnode.reports.source import repair
+from cemnode.study.header import Header
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,13 @@ class Contents:
 @dataclass(frozen=True, kw_only=True)
 class Report(Contents):
     models: Models
-    sources: Mapping[str, Dataset]  # repaired headers by UID, REC images first
+    sources: Mapping[str, Header]  # by UID, REC images first
+    read_attributes: Callable[[str], Dataset]  # by UID
 
-    @property
+    def repaired(self, uid: str) -> Dataset:
+        return repair(self.read_attributes(uid), self.sources[uid])
+
+    @cached_property
     def subject(self) -> Dataset:
         """The source whose patient and study the outputs take."""
-        return next(iter(self.sources.values()))
+        return self.repaired(next(iter(self.sources)))

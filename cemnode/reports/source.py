@@ -40,10 +40,10 @@ _PIXEL_DESCRIPTION = ("Rows", "Columns", "BitsStored", "PixelRepresentation")
 
 def repair(source: Dataset, header: Header) -> Dataset:
     copy = Dataset()
-    for keyword in ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID"):
-        put(copy, keyword, text(source, keyword))
-    series = text(source, "SeriesInstanceUID") or generate_uid(entropy_srcs=[header.uid])
-    put(copy, "SeriesInstanceUID", series)
+    put(copy, "SOPClassUID", header.sop_class_uid)
+    put(copy, "SOPInstanceUID", header.uid)
+    put(copy, "StudyInstanceUID", header.study_uid)
+    put(copy, "SeriesInstanceUID", series_of(header))
     copy.Modality = "MG"
 
     for keyword in (*REQUIRED_IDENTITY, *OPTIONAL_IDENTITY):
@@ -63,12 +63,21 @@ def repair(source: Dataset, header: Header) -> Dataset:
     _copy_display(source, copy)
     if header.spacing_mm:
         copy.PixelSpacing = [decimal(value) for value in header.spacing_mm]
-    directions = header.orientation
-    if len(directions) == 2 and all(re.fullmatch("[APLRHF]{1,3}", d) for d in directions):
+    if directions := valid_orientation(header):
         copy.PatientOrientation = list(directions)
     if header.position.laterality:
         copy.ImageLaterality = header.position.laterality
     return copy
+
+
+def series_of(header: Header) -> str:
+    return header.series_uid or generate_uid(entropy_srcs=[header.uid])
+
+
+def valid_orientation(header: Header) -> tuple[str, ...]:
+    directions = header.orientation
+    is_valid = len(directions) == 2 and all(re.fullmatch("[APLRHF]{1,3}", d) for d in directions)
+    return directions if is_valid else ()
 
 
 def _copy_display(source: Dataset, copy: Dataset) -> None:
@@ -78,11 +87,8 @@ def _copy_display(source: Dataset, copy: Dataset) -> None:
     copy.PresentationLUTShape = "INVERSE" if inverse else "IDENTITY"
     copy.SamplesPerPixel = 1
     slope, intercept = number(source, "RescaleSlope") or 1, number(source, "RescaleIntercept") or 0
-    copy.RescaleSlope, copy.RescaleIntercept, copy.RescaleType = (
-        decimal(slope),
-        decimal(intercept),
-        "US",
-    )
+    copy.RescaleSlope, copy.RescaleIntercept = decimal(slope), decimal(intercept)
+    copy.RescaleType = "US"
     if window := first_window(source):
         copy.WindowCenter, copy.WindowWidth = map(decimal, window)
         if (function := text(source, "VOILUTFunction").upper()) in ("SIGMOID", "LINEAR_EXACT"):

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Select, and_, case, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from cemnode.config import Config
@@ -43,8 +44,9 @@ class Outbox:
             return list(session.scalars(query.order_by(Delivery.attempts, Delivery.id)))
 
     def is_pending(self, delivery: Delivery) -> bool:
+        query = select(Delivery.id).where(_PENDING, _among([delivery]))
         with self.database.read() as session:
-            return session.scalar(select(Delivery.id).where(_PENDING, _is(delivery))) is not None
+            return session.scalar(query) is not None
 
     def next_attempt_at(self, destination: str) -> float | None:
         query = select(func.min(Delivery.next_attempt_at))
@@ -55,19 +57,24 @@ class Outbox:
         with self.database.read() as session:
             return set(session.scalars(select(Delivery.destination).where(_PENDING).distinct()))
 
+    def abandoned(self, config: Config) -> set[str]:
+        """The names that results wait for, and that are no longer a destination."""
+        return self.pending_destinations() - {to.name for to in config.destinations}
+
     def has_pending(self, study_uid: str) -> bool:
         with self.database.read() as session:
             return bool(_study_uids(session, _PENDING, Study.uid == study_uid))
 
-    def mark_sent(self, delivery: Delivery) -> None:
-        change = update(Delivery).where(_is(delivery))
+    def mark_sent(self, deliveries: Sequence[Delivery]) -> None:
+        """Of one destination."""
+        these, to = _among(deliveries), deliveries[0].destination
+        change = update(Delivery).where(these).execution_options(synchronize_session=False)
         values = {"state": DeliveryState.SENT, "last_error": None, "failing_since": None}
+        sent = _of_deliveries(Study.uid, OutputFile.kind, OutputFile.sop_instance_uid).where(these)
         with self.database.write() as session:
-            change = change.execution_options(synchronize_session=False)
             session.execute(change.values(attempts=Delivery.attempts + 1, **values))
-            output, to = delivery.output, delivery.destination
-            for uid in _study_uids(session, _is(delivery)):
-                record(session, uid, Action.SENT, f"{output.kind} to {to}", output.sop_instance_uid)
+            for study_uid, kind, uid in session.execute(sent.order_by(Delivery.id)).all():
+                record(session, study_uid, Action.SENT, f"{kind} to {to}", uid)
 
     def postpone(
         self, destination: str, error: str, patience: float, only: Delivery | None = None
@@ -79,7 +86,7 @@ class Outbox:
         """
         now, chosen = time.time(), _due(destination)
         if only:
-            chosen.append(_is(only))
+            chosen.append(_among([only]))
         since = func.coalesce(Delivery.failing_since, now)
         lasted = now - since
         pause = case(
@@ -140,11 +147,16 @@ class Outbox:
             return len(deliveries)
 
 
-def _is(delivery: Delivery) -> ColumnElement[bool]:
+def _among(deliveries: Sequence[Delivery]) -> ColumnElement[bool]:
     """SQLite gives the number of a deleted row to the next, so the number alone will not do."""
-    output = select(OutputFile.id).filter_by(file=delivery.output.file).correlate(None)
-    same_place = (Delivery.id == delivery.id) & (Delivery.destination == delivery.destination)
-    return same_place & Delivery.output_id.in_(output)
+    files = [delivery.output.file for delivery in deliveries]
+    return and_(
+        Delivery.id.in_([delivery.id for delivery in deliveries]),
+        Delivery.destination == deliveries[0].destination,
+        Delivery.output_id.in_(
+            select(OutputFile.id).where(OutputFile.file.in_(files)).correlate(None)
+        ),
+    )
 
 
 def _due(destination: str) -> list[ColumnElement[bool]]:
@@ -152,5 +164,8 @@ def _due(destination: str) -> list[ColumnElement[bool]]:
 
 
 def _study_uids(session: Session, *conditions: ColumnElement[bool]) -> Sequence[str]:
-    query = select(Study.uid).select_from(Delivery).join(OutputFile).join(Version).join(Study)
-    return session.scalars(query.where(*conditions).distinct()).all()
+    return session.scalars(_of_deliveries(Study.uid).where(*conditions).distinct()).all()
+
+
+def _of_deliveries(*columns: Any) -> Select:
+    return select(*columns).select_from(Delivery).join(OutputFile).join(Version).join(Study)

@@ -4,11 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
+
+WRITE_BACK_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,19 @@ class Spool:
     def drafts(self) -> Path:
         return self.root / "drafts"
 
-    def write(self, content: bytes) -> str:
-        """Returns the name to index."""
-        draft = Draft(self)
-        try:
-            draft.file.write(content)
-            return draft.keep()
-        finally:
-            draft.discard()
+    def write(self, *contents: bytes) -> list[str]:
+        """All or none. Returns the names to index."""
+        with ExitStack() as always, ExitStack() as on_failure:
+            drafts, names = [], []
+            for content in contents:  # all at once, so that the disk works on them together
+                drafts.append(draft := Draft(self))
+                always.callback(draft.discard)
+                draft.write(content)
+            for draft in drafts:
+                names.append(name := draft.keep())
+                on_failure.callback(self.remove, name)
+            on_failure.pop_all()
+        return names
 
     def path(self, name: str) -> Path:
         return self.root / name
@@ -54,12 +61,19 @@ class Draft:
         _make_folder(spool.root)
         _make_folder(spool.drafts)
         self._path = spool.drafts / uuid4().hex
-        self.file = _open_private(self._path)
+        self._file, self._handed_over, self.size = _open_private(self._path), 0, 0
+
+    def write(self, data: bytes | memoryview) -> None:
+        self.size += self._file.write(data)
+        if self.size - self._handed_over >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            # Linux starts writing these pages out and keeps them, so `keep` has less to wait for.
+            os.posix_fadvise(self._file.fileno(), self._handed_over, 0, os.POSIX_FADV_DONTNEED)
+            self._handed_over = self.size
 
     def keep(self) -> str:
         name = f"{self._path.name[:2]}/{self._path.name}.dcm"
         path = self._spool.path(name)
-        _sync_and_close(self.file)
+        _sync_and_close(self._file)
         _make_folder(path.parent)
         self._path.rename(path)
         _sync_folder(path.parent)
@@ -68,7 +82,7 @@ class Draft:
     def discard(self) -> None:
         """Does nothing to a file that was kept."""
         with suppress(OSError):  # closing flushes, which a full disk refuses
-            self.file.close()
+            self._file.close()
         self._path.unlink(missing_ok=True)
 
 

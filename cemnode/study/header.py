@@ -38,13 +38,18 @@ class Header:
     reason: str  # why it is set aside or cannot be assessed; empty when it can be used
     faulty: bool  # the reason is a damaged or contradictory header, not the kind of image
     position: Position
-    for_processing: bool
+    sop_class_uid: str
     shape: tuple[int, int]
     orientation: tuple[str, ...]
     spacing_mm: tuple[float, float] | None  # between rows, between columns
     acquired: datetime | None
     origins: tuple[str, ...]  # source images and irradiation events
+    series_uid: str = field(compare=False, repr=False)
     listing: Listing = field(compare=False, repr=False)
+
+    @property
+    def for_processing(self) -> bool:
+        return self.sop_class_uid == FOR_PROCESSING
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
@@ -66,12 +71,13 @@ class Header:
             reason=reason,
             faulty=bool(fault),
             position=position,
-            for_processing=text(dataset, "SOPClassUID") == FOR_PROCESSING,
+            sop_class_uid=text(dataset, "SOPClassUID"),
             shape=(rows, columns),
             orientation=tuple(value.upper() for value in texts(dataset, "PatientOrientation")),
             spacing_mm=_spacing(dataset),
             acquired=_acquired(dataset),
             origins=tuple(sorted(origins.union(texts(dataset, "IrradiationEventUID")) - {""})),
+            series_uid=text(dataset, "SeriesInstanceUID"),
             listing=Listing.from_dataset(dataset),
         )
 

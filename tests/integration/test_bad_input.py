@@ -12,7 +12,7 @@ from cemnode.node.files import ImageFile
 from cemnode.phantom.mammogram import Exposure, mammogram
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import OutputKind
-from tests.support.images import REC, as_jpeg_2000, changed, report_text, with_pixels
+from tests.support.images import REC, as_jpeg_2000, changed, parsed, report_text, with_pixels
 from tests.support.peers import dcmtk
 
 
@@ -121,11 +121,11 @@ def test_a_header_of_countless_items_is_refused(study, tmp_path):
 def test_a_failed_study_reads_as_not_analysed(analyse, pipeline, study):
     analysis = analyse(changed(study[8], PixelData=None))
     assert (analysis.result.bpe, analysis.result.breasts) == (None, {})
-    outputs = pipeline.outputs(analysis, list(OutputKind))
+    outputs = pipeline.outputs(analysis, list(OutputKind), list)
     assert [output.kind for output in outputs] == ["sr", "heatmap", "cad_sr"]
     for output in outputs:
-        assert "NOT ANALYSED" in report_text(output.dataset)
-        assert "breast: no mark" not in report_text(output.dataset)
+        assert "NOT ANALYSED" in report_text(parsed(output))
+        assert "breast: no mark" not in report_text(parsed(output))
 
 
 def test_a_whole_copy_mends_a_truncated_one_but_other_pixels_are_refused(analyse, study, tmp_path):
@@ -165,4 +165,4 @@ def test_real_mammograms_are_skipped_with_a_reason(analyse, pipeline, shared):
         analysis = analyse(path)
         assert analysis.result.status == "skipped"
         assert "no CEM image" in analysis.result.reasons[0]
-        assert not pipeline.outputs(analysis, list(OutputKind))
+        assert not pipeline.outputs(analysis, list(OutputKind), list)

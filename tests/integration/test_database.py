@@ -36,7 +36,7 @@ def store_as_revision_0001(folder, image, result, report):
         config.set_main_option("script_location", "cemnode.store:migrations")
         command.upgrade(config, "0001")
     engine.dispose()
-    names = Spool(folder / "images").write(image), Spool(folder / "outputs").write(report.content)
+    names = Spool(folder / "images").write(image) + Spool(folder / "outputs").write(report.content)
     text, uids = result.model_dump_json(), list(vars(report.identity).values())
     rows = {
         "studies": (1, result.study_instance_uid, False, 1, 1000.0, "complete", text),
@@ -52,7 +52,7 @@ def store_as_revision_0001(folder, image, result, report):
 
 def test_a_data_folder_of_revision_0001_opens_whole(start, analyse, pipeline, study, tmp_path):
     analysis = analyse(study[8])
-    (report,) = pipeline.outputs(analysis, [OutputKind.SR])
+    (report,) = pipeline.outputs(analysis, [OutputKind.SR], list)
     image = analysis.files[0].path.read_bytes()
     store_as_revision_0001(tmp_path / "data", image, analysis.result, report)
 

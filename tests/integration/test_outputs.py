@@ -9,7 +9,7 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import Issued, OutputKind
 from tests.support import validators
-from tests.support.images import changed, item, report_text
+from tests.support.images import changed, item, parsed, report_text
 
 OUTCOMES = {
     "findings": lambda study: study,
@@ -33,8 +33,8 @@ def written(analyse, pipeline, tmp_path):
 
     def written(*images, **version):
         analysis = analyse(*images)
-        outputs = pipeline.outputs(analysis, list(OutputKind), **version)
-        paths = write_study([output.dataset for output in outputs], tmp_path)
+        outputs = pipeline.outputs(analysis, list(OutputKind), list, **version)
+        paths = write_study([parsed(output) for output in outputs], tmp_path)
         return analysis.result, {o.name: dcmread(p) for o, p in zip(outputs, paths, strict=True)}
 
     return written

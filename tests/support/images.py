@@ -2,10 +2,11 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from io import BytesIO
 
 import imagecodecs
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 from pydicom.encaps import encapsulate
 from pydicom.uid import JPEG2000Lossless, generate_uid
 
@@ -66,3 +67,7 @@ def as_jpeg_2000(image):
 
 def report_text(document):
     return " ".join(str(e.value) for e in document.iterall() if e.VR in ("UT", "LT", "ST", "LO"))
+
+
+def parsed(output):
+    return dcmread(BytesIO(output.content))

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from cemnode.analysis.boxes import iou
+from cemnode.cli.serve import running
 from cemnode.config import read_config
-from cemnode.node.service import run_node
 from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import Phantom, simulate_study, write_study
 from tests.support.browser import chromium
@@ -43,7 +43,7 @@ def opened(tmp_path):
     pacs_port = free_port()
     config = read_config(write_config(tmp_path, 0, pacs_port, quiet_seconds=0.5))
     with (
-        run_node(config) as node,
+        running(config) as (node, _),
         orthanc(tmp_path, pacs_port, node.port) as pacs,
         chromium() as page,
     ):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cemnode.node.discovery import find_studies, read_headers
+from cemnode.node.files import paths_by_uid
 from cemnode.study.grouping import View, group_study
 from cemnode.study.header import Header
 from cemnode.study.roles import Role, SiteRule
@@ -43,9 +44,7 @@ def find_views(source: Path, rules: Sequence[SiteRule]) -> tuple[list[Found], li
     found, left_out = [], Counter(f"files: {reason}" for reason in unreadable.values())
     for files in studies:
         grouping = group_study([file.header for file in files], {Role.RECOMBINED})
-        copies: dict[str, list[Path]] = {}
-        for file in files:
-            copies.setdefault(file.header.uid, []).append(file.path)
+        copies = paths_by_uid(files)
         found += [Found(view, copies) for view in grouping.views]
         left_out.update(f"views: {omitted.reason}" for omitted in grouping.not_assessed)
         if not (grouping.views or grouping.not_assessed):
