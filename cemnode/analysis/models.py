@@ -155,4 +155,4 @@ def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
 def _picture(breast: Breast, header: Header) -> Picture:
     extent = _extent_mm(breast.frame, header)
     rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
-    return breast.resized((rows, columns))
+    return breast.sketched((rows, columns))

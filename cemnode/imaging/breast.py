@@ -33,6 +33,15 @@ class Breast:
     def resized(self, shape: Shape) -> Picture:
         return self.frame.resize(self.pixels, shape)
 
+    def sketched(self, shape: Shape) -> Picture:
+        """For display only. It is three times as quick, and may be off by a stored pixel."""
+        rows, columns = (side // 2 for side in self.pixels.shape)
+        if max(rows, columns) < max(shape):
+            return self.resized(shape)
+        even = self.pixels[: 2 * rows, : 2 * columns]
+        halved = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+        return self.frame.resize(np.asarray(halved, np.uint8), shape)
+
     def same_region(self, other: Raster) -> "Breast":
         """The same breast in another image of the same matrix, such as the low-energy one."""
         pixels = self.frame.crop(other.displayed())

@@ -17,13 +17,12 @@ def outline_breast(tissue: Picture, stated: Orientation | None) -> tuple[Picture
     square = np.ones((3, 3), np.uint8)
     joined = cv2.morphologyEx(tissue, cv2.MORPH_CLOSE, square)
     solid = cv2.morphologyEx(joined, cv2.MORPH_OPEN, square)
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(solid)
-    areas = stats[1:, cv2.CC_STAT_AREA]
+    count, labels = cv2.connectedComponents(solid)
+    areas = np.bincount(np.asarray(labels, np.int32).ravel())[1:]
     if count < 2 or areas.max() < MIN_BREAST_SHARE * tissue.size:
         raise UnusableImage("the image is blank: no breast was found in it")
-    largest = 1 + int(areas.argmax())
-    x, y, width, height = stats[largest, :4]
-    body = (labels == largest).astype(np.uint8)
+    body = (labels == 1 + areas.argmax()).astype(np.uint8)
+    x, y, width, height = cv2.boundingRect(body)
     orientation = _orient(body[y : y + height, x : x + width], stated)
 
     # A dark skin fold can cut the axilla off. Unlike a label, it is large and at the chest wall.

@@ -1,17 +1,14 @@
 """Read PDUs within limits, and the bulk of an object without pynetdicom's copies of it."""
 
-import struct
 import time
 
 from pynetdicom.transport import AssociationSocket
 
 from cemnode.net.entity import MAX_PDU_BYTES
+from cemnode.net.pdu import MORE_OF_A_DATA_SET, P_DATA, PDU_HEAD, VALUE_HEAD
 from cemnode.net.streaming import NAP_SECONDS, StreamingMessages
 
 LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
-_PDU_HEAD = struct.Struct(">BxL")  # type, length
-_VALUE_HEAD = struct.Struct(">LxB")  # length, control flags
-_P_DATA, _MORE_OF_A_DATA_SET = 4, 0
 
 
 class PduReader(AssociationSocket):
@@ -39,21 +36,18 @@ class PduReader(AssociationSocket):
         """PDUs that hold just a middle part of the open data set go straight to its stream."""
         buffer = bytearray()
         while True:
-            head = self._read(_PDU_HEAD.size)
-            kind, length = _PDU_HEAD.unpack(head)
+            head = self._read(PDU_HEAD.size)
+            kind, length = PDU_HEAD.unpack(head)
             if length > LARGEST_PDU_BYTES:
                 raise ConnectionError("the PDU is too large")
-            stream = (
-                self.messages.open_stream()
-                if kind == _P_DATA and length > _VALUE_HEAD.size
-                else None
-            )
-            begun = bytes(self._read(_VALUE_HEAD.size)) if stream else b""
-            if not stream or _VALUE_HEAD.unpack(begun) != (length - 4, _MORE_OF_A_DATA_SET):
+            has_value = kind == P_DATA and length > VALUE_HEAD.size
+            stream = self.messages.open_stream() if has_value else None
+            begun = bytes(self._read(VALUE_HEAD.size)) if stream else b""
+            if not stream or VALUE_HEAD.unpack(begun)[::2] != (length - 4, MORE_OF_A_DATA_SET):
                 self._body_begun = begun if 1 <= kind <= 7 else None  # of others it asks no body
                 return head
-            if len(buffer) != length - _VALUE_HEAD.size:
-                buffer = bytearray(length - _VALUE_HEAD.size)
+            if len(buffer) != length - VALUE_HEAD.size:
+                buffer = bytearray(length - VALUE_HEAD.size)
             stream.write(self._fill(buffer))
             self.assoc.dul._idle_timer.restart()
 

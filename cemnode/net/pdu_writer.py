@@ -4,12 +4,16 @@ Peers often take only 16 kB a PDU, and pynetdicom passes each through a queue an
 """
 
 import socket
+from io import BytesIO
+from typing import cast
 
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE, DimsePrimitiveType
 from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.transport import AssociationSocket
+
+from cemnode.net.pdu import END_OF_A_DATA_SET, MORE_OF_A_DATA_SET, P_DATA, PDU_HEAD, VALUE_HEAD
 
 
 class PromptSocket(AssociationSocket):
@@ -30,6 +34,13 @@ class BulkMessages(DIMSEServiceProvider):
             return
         message = C_STORE_RQ()
         message.primitive_to_message(primitive)
-        parts = message.encode_msg(context_id, self.maximum_pdu_size)
-        pdus = b"".join(P_DATA_TF(part).encode() for part in parts)
-        self.dul.socket.send(memoryview(pdus))  # type: ignore[arg-type]
+        data, message.data_set = memoryview(cast(BytesIO, message.data_set).getvalue()), None
+        command = message.encode_msg(context_id, self.maximum_pdu_size)
+        pdus: list[bytes | memoryview] = [P_DATA_TF(part).encode() for part in command]
+        room = self.maximum_pdu_size - VALUE_HEAD.size if self.maximum_pdu_size else len(data)
+        for start in range(0, len(data), room):
+            part = data[start : start + room]
+            flags = END_OF_A_DATA_SET if start + room >= len(data) else MORE_OF_A_DATA_SET
+            head = PDU_HEAD.pack(P_DATA, VALUE_HEAD.size + len(part))
+            pdus += head, VALUE_HEAD.pack(len(part) + 2, context_id, flags), part
+        self.dul.socket.send(memoryview(b"".join(pdus)))  # type: ignore[arg-type]

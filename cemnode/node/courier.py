@@ -2,17 +2,18 @@
 
 import logging
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.destinations import Sender
-from cemnode.net.sender import Send
 from cemnode.node.metrics import Metrics
 from cemnode.node.scheduler import POLL_SECONDS
 from cemnode.store.data_folder import Store
+from cemnode.store.outbox import Outbox
 from cemnode.store.tables import Delivery
 
-SECONDS_BETWEEN_COMMITS = 0.2  # a crash repeats what was sent since the last, unchanged
+SECONDS_BETWEEN_COMMITS = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -41,42 +42,31 @@ class Courier:
         self.sender.interrupt()
 
     def _deliver(self, due: list[Delivery]) -> None:
-        sent: list[Delivery] = []
         causes: set[str] = set()
         try:
-            with self.sender.connect({delivery.output.sop_class_uid for delivery in due}) as send:
-                self._send_each(due, send, sent, causes)
+            with (
+                self.sender.connect({delivery.output.sop_class_uid for delivery in due}) as send,
+                closing(_Receipts(self.data.outbox, self.name)) as receipts,
+            ):
+                for delivery in due:
+                    # Another patient's image may have come since the batch was read.
+                    if self._is_stopping or not self.data.outbox.is_pending(delivery):
+                        continue
+                    output = delivery.output
+                    try:
+                        send(self.data.outbox.spool.path(output.file), output.sop_class_uid)
+                    except Unreachable:
+                        raise
+                    except DeliveryError as error:
+                        causes.add(self._postpone(error, delivery))
+                        if isinstance(error, ConnectionLost):
+                            break
+                    else:
+                        receipts.add(delivery)
         except Unreachable as error:
             causes.add(self._postpone(error))
-        if sent:
-            log.info("sent %d objects to %s", len(sent), self.name)
         if causes and not self._is_stopping:
             log.warning("delivery to %s will be retried: %s", self.name, "; ".join(sorted(causes)))
-
-    def _send_each(
-        self, due: list[Delivery], send: Send, sent: list[Delivery], causes: set[str]
-    ) -> None:
-        outbox, marked, marked_at = self.data.outbox, 0, time.monotonic()
-        try:
-            for delivery in due:
-                # Another patient's image may have come since the batch was read.
-                if self._is_stopping or not outbox.is_pending(delivery):
-                    continue
-                try:
-                    send(outbox.spool.path(delivery.output.file), delivery.output.sop_class_uid)
-                    sent.append(delivery)
-                except Unreachable:
-                    raise
-                except DeliveryError as error:
-                    causes.add(self._postpone(error, delivery))
-                    if isinstance(error, ConnectionLost):
-                        break
-                if sent[marked:] and time.monotonic() - marked_at > SECONDS_BETWEEN_COMMITS:
-                    outbox.mark_sent(sent[marked:])
-                    marked, marked_at = len(sent), time.monotonic()
-        finally:
-            if sent[marked:]:
-                outbox.mark_sent(sent[marked:])
 
     def _postpone(self, error: DeliveryError, only: Delivery | None = None) -> str:
         if not self._is_stopping:
@@ -86,3 +76,28 @@ class Courier:
             ):
                 log.error("gave up on results of %d studies for %s: %s", given_up, self.name, error)
         return str(error)
+
+
+class _Receipts:
+    """Quick deliveries share a commit. A crash before it repeats them, unchanged."""
+
+    def __init__(self, outbox: Outbox, destination: str) -> None:
+        self._outbox, self._destination, self._count = outbox, destination, 0
+        self._unrecorded: list[Delivery] = []
+        self._recorded_at = time.monotonic()
+
+    def add(self, delivery: Delivery) -> None:
+        self._unrecorded.append(delivery)
+        self._count += 1
+        if time.monotonic() - self._recorded_at > SECONDS_BETWEEN_COMMITS:
+            self._record()
+
+    def close(self) -> None:
+        if self._unrecorded:
+            self._record()
+        if self._count:
+            log.info("sent %d objects to %s", self._count, self._destination)
+
+    def _record(self) -> None:
+        self._outbox.mark_sent(self._unrecorded)
+        self._unrecorded, self._recorded_at = [], time.monotonic()

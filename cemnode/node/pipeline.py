@@ -94,7 +94,7 @@ class Pipeline:
         self,
         analysis: StudyAnalysis,
         kinds: Collection[OutputKind],
-        keep: Callable[[list[Output]], list[T]],
+        keep: Callable[[Iterator[Output]], list[T]],
         version: int = 1,
         predecessors: Sequence[Issued] = (),
     ) -> list[T]:

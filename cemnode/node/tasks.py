@@ -1,7 +1,7 @@
 """What worker processes do: everything that touches pixels."""
 
 import signal
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -90,7 +90,7 @@ def build(
     contents: Contents,
     files: Sequence[ImageFile],
     kinds: Collection[OutputKind],
-    keep: Callable[[list[Output]], list[T]],
+    keep: Callable[[Iterator[Output]], list[T]],
 ) -> list[T]:
     paths = {file.header.uid: file.path for file in files}
     report = Report(
@@ -102,13 +102,20 @@ def build(
     return keep(build_outputs(report, kinds))
 
 
-def spooled(spool: Spool, outputs: list[Output]) -> list[tuple[Issued, str]]:
+def spooled(spool: Spool, outputs: Iterable[Output]) -> list[tuple[Issued, str]]:
     """A `keep` for `build`, which spares the main process their bytes."""
+    identities = []
+
+    def contents() -> Iterator[bytes]:
+        for output in outputs:
+            identities.append(output.identity)
+            yield output.content
+
     try:
-        names = spool.write(*(output.content for output in outputs))
+        names = spool.write(contents())
     except OSError as error:
         raise StorageFault.of(error) from error
-    return [(output.identity, name) for output, name in zip(outputs, names, strict=True)]
+    return list(zip(identities, names, strict=True))
 
 
 def _differ(first: Raster, second: Raster) -> bool:

@@ -1,6 +1,6 @@
 """The `heatmap` output: the summary sheet and each view's sheet as Secondary Captures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from PIL import Image
 from pydicom import Dataset
@@ -20,7 +20,7 @@ SMALLEST_READABLE_SCALE = 0.7
 MAX_COMMENT_LENGTH = 10_240
 
 
-def build(report: Report) -> list[Dataset]:
+def build(report: Report) -> Iterator[Dataset]:
     """Sheets shrink to fit the size limit. If that would blur their text, the quietest go."""
     budget, summary = report.heatmap_megabytes * 1e6, summary_sheet(report)
     sheets: dict[str, Image.Image] = {}
@@ -36,10 +36,8 @@ def build(report: Report) -> list[Dataset]:
     pages += [(sheets[v.result.label], [v]) for v in report.views if v.result.label in sheets]
     scale = _scale([sheet for sheet, _ in pages], budget)
     series = Series.new(report, OutputKind.HEATMAP)
-    return [
-        series.sign(capture(_shrunk(sheet, scale), _described(report, views, number)), number)
-        for number, (sheet, views) in enumerate(pages, 1)
-    ]
+    for number, (sheet, views) in enumerate(pages, 1):
+        yield series.sign(capture(_shrunk(sheet, scale), _described(report, views, number)), number)
 
 
 def _scale(sheets: Sequence[Image.Image], budget: float) -> float:

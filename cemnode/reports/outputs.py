@@ -1,6 +1,6 @@
 """Build and encode the outputs of a result."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BytesIO
 
@@ -22,22 +22,21 @@ class Output:
         return self.identity.kind
 
 
-def build_outputs(report: Report, kinds: Collection[OutputKind]) -> list[Output]:
-    wanted = [kind for kind in OutputKind if kind in kinds]
-    return [output for kind in wanted for output in encode_outputs(kind, _build(report, kind))]
+def build_outputs(report: Report, kinds: Collection[OutputKind]) -> Iterator[Output]:
+    for kind in OutputKind:
+        if kind in kinds:
+            yield from encode_outputs(kind, _build(report, kind))
 
 
-def encode_outputs(kind: OutputKind, datasets: Sequence[Dataset]) -> list[Output]:
-    outputs = []
+def encode_outputs(kind: OutputKind, datasets: Iterable[Dataset]) -> Iterator[Output]:
     for number, dataset in enumerate(datasets, 1):
         dataset.save_as(encoded := BytesIO(), enforce_file_format=True)
         uids = map(str, (dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID))
         name = kind.value if kind in (OutputKind.SR, OutputKind.CAD_SR) else f"{kind}-{number}"
-        outputs.append(Output(Issued(kind, *uids), name, encoded.getvalue()))
-    return outputs
+        yield Output(Issued(kind, *uids), name, encoded.getvalue())
 
 
-def _build(report: Report, kind: OutputKind) -> list[Dataset]:
+def _build(report: Report, kind: OutputKind) -> Iterable[Dataset]:
     match kind:
         case OutputKind.SR:
             return measurement_report.build(report)

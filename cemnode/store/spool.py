@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +21,11 @@ class Spool:
     def drafts(self) -> Path:
         return self.root / "drafts"
 
-    def write(self, *contents: bytes) -> list[str]:
+    def write(self, contents: Iterable[bytes]) -> list[str]:
         """All or none. Returns the names to index."""
         with ExitStack() as always, ExitStack() as on_failure:
             drafts, names = [], []
-            for content in contents:  # all at once, so that the disk works on them together
+            for content in contents:  # the disk works on each while the next is made
                 drafts.append(draft := Draft(self))
                 always.callback(draft.discard)
                 draft.write(content)

@@ -36,7 +36,10 @@ def store_as_revision_0001(folder, image, result, report):
         config.set_main_option("script_location", "cemnode.store:migrations")
         command.upgrade(config, "0001")
     engine.dispose()
-    names = Spool(folder / "images").write(image) + Spool(folder / "outputs").write(report.content)
+    names = Spool(folder / "images").write([image])
+    names += Spool(folder / "outputs").write([report.content])
+        [report.content]
+    )
     text, uids = result.model_dump_json(), list(vars(report.identity).values())
     rows = {
         "studies": (1, result.study_instance_uid, False, 1, 1000.0, "complete", text),
@@ -80,7 +83,7 @@ def test_a_data_folder_with_sqlite_serves_one_node(tmp_path):
 def test_a_folder_and_a_database_that_do_not_belong_together_are_refused(tmp_path, postgresql_port):
     def open_and_store(folder, url):
         with open_store(NodeSettings(data_dir=tmp_path / folder, database_url=url)) as data:
-            data.images.spool.write(b"an image")
+            data.images.spool.write([b"an image"])
 
     url = new_database(postgresql_port)
     open_and_store("shared", url)

@@ -58,7 +58,7 @@ def test_unfinished_work_is_never_expired_and_orphans_are_swept(start, study):
         node.data.retention.delete(study[0].StudyInstanceUID, "me")
 
     indexed, spool = set(node.files()), node.data.images.spool
-    old, young = map(spool.path, spool.write(b"left by a crash", b"being indexed"))
+    old, young = map(spool.path, spool.write([b"left by a crash", b"being indexed"]))
     for path in (*indexed, old):
         os.utime(path, (0, 0))
     node.data.retention.sweep(3600)

@@ -10,7 +10,7 @@ CONTENTS = [b"small", os.urandom(3 * WRITE_BACK_BYTES + 1), b""]
 
 def test_files_come_back_whole_and_in_order(tmp_path):
     spool = Spool(tmp_path / "spool")
-    assert [spool.path(name).read_bytes() for name in spool.write(*CONTENTS)] == CONTENTS
+    assert [spool.path(name).read_bytes() for name in spool.write(CONTENTS)] == CONTENTS
 
 
 @pytest.mark.parametrize("step", ["write", "keep"])
@@ -24,5 +24,5 @@ def test_a_full_disk_leaves_none_of_the_files(tmp_path, monkeypatch, step):
 
     monkeypatch.setattr(Draft, step, fails_at_last)
     with pytest.raises(OSError, match="full"):
-        Spool(tmp_path / "spool").write(*CONTENTS)
+        Spool(tmp_path / "spool").write(CONTENTS)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
