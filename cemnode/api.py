@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from cemnode.analysis.results import NOTICE, StudyResult
-from cemnode.config import Config, every_core, read_config
+from cemnode.config import every_core, read_config
 from cemnode.errors import CemnodeError
 from cemnode.node.batch import Batch
 from cemnode.node.discovery import TABLE_FILE, Reading, find_studies
@@ -65,7 +65,7 @@ def analyze(
     folders whose inputs are unchanged. `outputs` says whether they get DICOM objects and previews.
     """
     starts = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-    settings, folder = read_config(Path(config)) if config else Config(), Path(out) if out else None
+    settings, folder = read_config(Path(config) if config else None), Path(out) if out else None
     kinds = frozenset(settings.outputs if outputs and folder else ())
     bar = {"disable": not progress, "delay": 2, "leave": False}
     with open_pipeline(every_core(settings)) as pipeline:
@@ -93,7 +93,7 @@ def analyze(
 
 def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
     for side in "RL":
-        breast, views = result.breasts.get(side), [v for v in result.views if v.laterality == side]
+        breast, views = result.breasts.get(side), result.views_of(side)
         yield Breast(
             result.study_instance_uid,
             listing.patient_id,

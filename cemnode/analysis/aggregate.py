@@ -55,10 +55,7 @@ def aggregate(
         missing_views=tuple(map(str, grouping.missing_positions)),
         not_assessed=tuple(map(_not_assessed, omissions)),
         set_aside=dict(sorted(grouping.set_aside.items())),
-        models={
-            manifest.task: ModelUsed(name=manifest.name, version=manifest.version)
-            for manifest in (models.detector.manifest, models.classifier.manifest)
-        },
+        models={m.task: ModelUsed(name=m.name, version=m.version) for m in models.manifests},
     )
 
 

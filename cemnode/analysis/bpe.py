@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cemnode.analysis.bundle import Bundle, Channels
+from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.manifest import BpeManifest
 from cemnode.analysis.results import BPE_LEVELS, Bpe
 from cemnode.analysis.runtime import Array
+from cemnode.imaging.channels import Channels
 
 MAP_SHAPE = (48, 32)
 
@@ -19,9 +20,8 @@ def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
         activations.append(placement.maps_to_frame(maps, MAP_SHAPE))
         probabilities.append(scores)
     mean, calibration = np.mean(probabilities, axis=0), bundle.manifest.calibration
-    return Bpe.from_probabilities(calibration.apply(mean) if calibration else mean), np.mean(
-        activations, axis=0
-    )
+    calibrated = calibration.apply(mean) if calibration else mean
+    return Bpe.from_probabilities(calibrated), np.mean(activations, axis=0)
 
 
 def local_grade(activations: Array, whole: Bpe) -> Array:

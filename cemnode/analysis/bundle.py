@@ -1,7 +1,6 @@
 """Load a model bundle, and run its members over its test-time passes."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,14 +15,12 @@ from cemnode.analysis.geometry import Placement
 from cemnode.analysis.manifest import MANIFESTS, BpeManifest, DetectorManifest, Member
 from cemnode.analysis.runtime import Array, Network
 from cemnode.errors import BundleError
-from cemnode.imaging.breast import Breast
-from cemnode.imaging.frame import Picture, Shape
+from cemnode.imaging.channels import Channels, planes_of
 from cemnode.settings_file import describe
 from cemnode.study.roles import Role
 
 M = TypeVar("M", DetectorManifest, BpeManifest)
 
-Channels = Mapping[Role, Breast]
 
 PASSES_AT_ONCE = 2  # halves the wait for a view that comes alone; more would cost memory
 
@@ -75,10 +72,6 @@ class Bundle(Generic[M]):
 
         with ThreadPoolExecutor(PASSES_AT_ONCE) as pool:
             return list(pool.map(run_one, product(placements, self.networks)))
-
-
-def planes_of(channels: Channels, roles: Iterable[Role], shape: Shape) -> Picture:
-    return np.stack([channels[role].resized(shape) for role in roles])
 
 
 def _read(folder: Path, member: Member) -> bytes:

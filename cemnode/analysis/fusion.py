@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from cemnode.analysis.manifest import Fusion, logistic, logit
+from cemnode.analysis.calibration import logistic, logit
+from cemnode.analysis.manifest import Fusion
 
 Scores = NDArray[np.float64]
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemnode.analysis.boxes import Boxes, areas, intersections, iou
-from cemnode.analysis.bundle import Bundle, Channels
+from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.manifest import MALIGNANT, DetectorManifest
 from cemnode.analysis.runtime import Array
 from cemnode.errors import UnusableImage
+from cemnode.imaging.channels import Channels
 
 MAX_FINDINGS = 10
 MIN_SCORE = 0.005  # before calibration; the strongest box is kept whatever its score

@@ -2,59 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cemnode.analysis import bpe, lesions
-from cemnode.analysis.bundle import Bundle, Channels, released_bundle
+from cemnode.analysis.bundle import Bundle, released_bundle
 from cemnode.analysis.fusion import Scores, fuse
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.results import Box, Bpe, Finding, ViewResult
-from cemnode.analysis.runtime import Array
-from cemnode.imaging.breast import Breast, find_breast
-from cemnode.imaging.frame import Frame, Orientation, Picture
-from cemnode.imaging.plausibility import check_recombined
+from cemnode.analysis.results import Box, Finding
+from cemnode.analysis.view import ViewAnalysis, picture_of
+from cemnode.imaging.channels import cut_channels
+from cemnode.imaging.frame import Orientation
 from cemnode.imaging.raster import Raster
 from cemnode.study.grouping import View
 from cemnode.study.header import Header
 from cemnode.study.roles import Role
-
-PICTURE_SIDE = 720  # the most that a capture shows
-
-
-@dataclass(frozen=True)
-class ViewAnalysis:
-    """A view's result, with what captures are drawn from. The arrays all span `frame`."""
-
-    view: View
-    bpe: Bpe
-    findings: tuple[Finding, ...]
-    frame: Frame
-    picture: Picture
-    malignant_heat: Array
-    benign_heat: Array
-    bpe_maps: Array  # by row, column and grade
-
-    @cached_property
-    def result(self) -> ViewResult:
-        view = self.view
-        return ViewResult(
-            label=view.label,
-            laterality=view.position.laterality,
-            view=view.position.view,
-            modifiers=view.position.modifiers,
-            recombined_uid=view.recombined.uid,
-            low_energy_uid=view.low_energy.uid if view.low_energy else None,
-            high_energy_uid=view.high_energy.uid if view.high_energy else None,
-            bpe=self.bpe,
-            findings=self.findings,
-        )
-
-    @property
-    def extent_mm(self) -> tuple[float, float]:
-        return _extent_mm(self.frame, self.view.recombined)
 
 
 @dataclass(frozen=True)
@@ -74,16 +37,18 @@ class Models:
         _ = self.detector.networks, self.classifier.networks
 
     @property
+    def manifests(self) -> tuple[DetectorManifest, BpeManifest]:
+        return self.detector.manifest, self.classifier.manifest
+
+    @property
     def channels(self) -> set[Role]:
-        return {*self.detector.manifest.channels, *self.classifier.manifest.channels}
+        return {role for manifest in self.manifests for role in manifest.channels}
 
     def analyse(self, view: View, read: Callable[[Header], Raster]) -> ViewAnalysis:
         """Raises `UnusableImage`. Only the channels that a bundle needs are read."""
-        header, position = view.recombined, view.position
-        low = (
-            read(view.low_energy) if view.low_energy and Role.LOW_ENERGY in self.channels else None
-        )
-        stated = Orientation.from_dicom(header.orientation, position.laterality)
+        header, partner = view.recombined, view.low_energy
+        low = read(partner) if partner and Role.LOW_ENERGY in self.channels else None
+        stated = Orientation.from_dicom(header.orientation, view.position.laterality)
         channels = cut_channels(read(header), low, stated, header.spacing_mm)
         breast = channels[Role.RECOMBINED]
 
@@ -100,7 +65,7 @@ class Models:
         malignant = [lesions.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
         benign = [lesions.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
-        picture = _picture(breast, header)
+        picture = picture_of(breast, header)
         return ViewAnalysis(view, grade, tuple(findings), breast.frame, picture, *heats, bpe_maps)
 
     def fused(self, views: Sequence[ViewAnalysis]) -> list[ViewAnalysis]:
@@ -112,20 +77,6 @@ class Models:
             _rescored(view, scores, manifest.threshold)
             for view, scores in zip(views, fuse(manifest.fusion, sides, alone), strict=True)
         ]
-
-
-def cut_channels(
-    recombined: Raster,
-    low_energy: Raster | None,
-    stated: Orientation | None = None,
-    spacing_mm: tuple[float, float] | None = None,
-) -> Channels:
-    """The networks' input channels. Raises `UnusableImage`."""
-    breast = replace(find_breast(recombined, stated), spacing_mm=spacing_mm)
-    check_recombined(breast)
-    if low_energy is None:
-        return {Role.RECOMBINED: breast}
-    return {Role.RECOMBINED: breast, Role.LOW_ENERGY: breast.same_region(low_energy)}
 
 
 def _finding(box: Box, score: float, threshold: float, header: Header) -> Finding:
@@ -145,14 +96,3 @@ def _rescored(view: ViewAnalysis, scores: Scores, threshold: float) -> ViewAnaly
     gain = scores.max(initial=0) / max(view.result.score, 1e-6)
     heat = (view.malignant_heat * np.float32(gain)).clip(max=1)
     return replace(view, findings=findings, malignant_heat=heat)
-
-
-def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
-    """Height and width as hung. It only lays out captures, so a usual spacing may stand in."""
-    return frame.extent_mm(header.spacing_mm or (0.1, 0.1))
-
-
-def _picture(breast: Breast, header: Header) -> Picture:
-    extent = _extent_mm(breast.frame, header)
-    rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
-    return breast.sketched((rows, columns))

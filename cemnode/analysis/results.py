@@ -105,3 +105,10 @@ class StudyResult(_Result):
     not_assessed: tuple[NotAssessed, ...] = ()
     set_aside: dict[str, str] = {}
     models: dict[str, ModelUsed] = {}
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.not_assessed or self.missing_views)
+
+    def views_of(self, side: str) -> list[ViewResult]:
+        return [view for view in self.views if view.laterality == side]

@@ -33,8 +33,5 @@ def _print(result: StudyResult) -> None:
 
 
 def summary(result: StudyResult) -> str:
-    lines = [f"{folder_name(result.study_instance_uid)}: {result.status}"]
-    if result.views:
-        lines += [wording.headline(result), wording.bpe_summary(result)]
-        lines += [f"Missing views: {', '.join(result.missing_views)}"] * bool(result.missing_views)
-    return "\n  ".join([*lines, *result.reasons])
+    lines = wording.in_brief(result) if result.views else result.reasons
+    return "\n  ".join([f"{folder_name(result.study_instance_uid)}: {result.status}", *lines])

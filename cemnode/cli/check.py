@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from urllib.parse import urlsplit
 
 from cemnode.analysis.models import Models
-from cemnode.config import LOOPBACK, Config, read_config
+from cemnode.config import LOOPBACK, Config, is_remote, read_config
 from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.net.destinations import examine
@@ -98,15 +97,13 @@ def _database(config: Config) -> str:
 def _models(config: Config) -> str:
     models = Models.read(config.models.detector, config.models.bpe)
     models.prepare()
-    manifests = models.detector.manifest, models.classifier.manifest
-    return ", ".join(f"{manifest.name} {manifest.version}" for manifest in manifests)
+    return ", ".join(f"{manifest.name} {manifest.version}" for manifest in models.manifests)
 
 
 def _destination(config: Config, to: Destination) -> str:
     if problem := examine(config.node.ae_title, to):
         raise CemnodeError(problem)
-    is_remote = urlsplit(to.url).hostname not in (LOOPBACK, "localhost", "::1")
-    is_exposed = to.headers and to.url.startswith("http:") and is_remote
+    is_exposed = to.headers and to.url.startswith("http:") and is_remote(to.url)
     return f"{to.address} answers" + "; its credentials travel unencrypted" * bool(is_exposed)
 
 

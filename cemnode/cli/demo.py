@@ -30,7 +30,7 @@ from cemnode.node.batch import write_folder
 from cemnode.node.service import Node
 from cemnode.phantom.study import DEMO, simulate_study, write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
-from cemnode.reports.outputs import encode_outputs
+from cemnode.reports.outputs import Output, encode_outputs
 from cemnode.settings_file import describe
 
 PATIENCE_SECONDS = 120
@@ -121,7 +121,7 @@ def _await_delivery(node: Node, study_uid: str) -> StudyResult:
 
 
 def _keep(result: StudyResult, received: Sequence[Dataset], folder: Path) -> None:
-    outputs = []
+    outputs: list[Output] = []
     for kind in OutputKind:
         outputs += encode_outputs(kind, [d for d in received if d.SOPClassUID == SOP_CLASSES[kind]])
     write_folder(folder, result, outputs)

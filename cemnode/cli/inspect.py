@@ -35,7 +35,7 @@ To give such images a role, add a rule to the configuration and inspect again wi
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = read_config(arguments.config) if arguments.config else Config()
+    config = read_config(arguments.config)
     channels = Models.read(config.models.detector, config.models.bpe).channels
     studies, unreadable = find_studies(arguments.paths, partial(read_headers, rules=config.rules))
     print(f"cemnode {__version__}: headers only; a view can still be refused for its pixels")

@@ -10,8 +10,7 @@ from cemnode import __version__
 from cemnode.cli.entry import run_command
 from cemnode.imports import importing
 from cemnode.logs import configure_logging, quieten_dicom_libraries
-
-STATES = "held", "waiting", "undelivered", "sending", "complete", "partial", "skipped", "failed"
+from cemnode.store.states import State
 
 
 class _Commands:
@@ -56,7 +55,7 @@ def main(argv: list[str] | None = None) -> int:
     _add_running(commands)
     _add_files(commands)
     _add_studies(commands.group("studies", "see and steer what the node has received"))
-    command = commands.add("audit", "print what was received, sent and deleted", "studies.audit")
+    command = commands.add("audit", "print what was received, sent and deleted")
     command.add_argument("--study", metavar="UID", help="also one that has been deleted")
     command.add_argument("--json", action="store_true", help="one JSON object a line")
     _add_orthanc(commands.group("orthanc", "work with the Orthanc under [orthanc]"))
@@ -101,7 +100,7 @@ def _add_studies(commands: _Commands) -> None:
     command.add_argument(
         "words", nargs="*", metavar="WORD", help="of a name, ID, accession or date"
     )
-    command.add_argument("--state", choices=STATES, type=str.lower)
+    command.add_argument("--state", choices=[state.value for state in State], type=str.lower)
     command.add_argument("--limit", type=_count, default=50, metavar="N", help="default: 50")
     command.add_argument("--offset", type=_count, default=0, metavar="N")
     command.add_argument("--json", action="store_true")

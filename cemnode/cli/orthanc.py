@@ -4,16 +4,15 @@ import argparse
 from collections import Counter
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
-from cemnode.cli.studies import existing_store
-from cemnode.config import LOOPBACK, Config, reachable, read_config
+from cemnode.config import LOOPBACK, Config, is_remote, reachable, read_config
 from cemnode.config.peers import OrthancSettings
 from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc, open_orthanc
 from cemnode.node.backfill import Backfill
+from cemnode.store.data_folder import existing_store
 
 
 def orthanc_of(config: Config) -> AbstractContextManager[Orthanc]:
@@ -29,13 +28,9 @@ def listed_title(orthanc: Orthanc, config: Config) -> str:
 def register(arguments: argparse.Namespace) -> int:
     config = read_config(arguments.config)
     node, host = config.node, arguments.host or reachable(config.node.host)
-    is_remote = config.orthanc and urlsplit(config.orthanc.url).hostname not in (
-        LOOPBACK,
-        "localhost",
-    )
     if not node.port:
         raise CemnodeError("Orthanc needs a fixed port; set one under [node]")
-    if is_remote and host == LOOPBACK and not arguments.host:
+    if config.orthanc and is_remote(config.orthanc.url) and host == LOOPBACK and not arguments.host:
         raise CemnodeError("Orthanc is on another machine; give this one's address with --host")
     with orthanc_of(config) as orthanc:
         listed_title(orthanc, config)
@@ -53,7 +48,7 @@ def backfill(arguments: argparse.Namespace) -> int:
     config, outcomes = read_config(arguments.config), Counter[str]()
     if (span := (arguments.last - arguments.first).days) < 0:
         raise CemnodeError("--from is after --to")
-    with orthanc_of(config) as orthanc, existing_store(config) as data:
+    with orthanc_of(config) as orthanc, existing_store(config.node) as data:
         listed_title(orthanc, config)
         work = Backfill(config, data, orthanc, arguments.spare_gigabytes * 1e9, arguments.dry_run)
         try:

@@ -1,37 +1,24 @@
-"""`cemnode studies` and `cemnode audit`. They work on the database, whether or not a node runs."""
+"""`cemnode studies`. It works on the database, whether or not a node runs."""
 
 import argparse
 import getpass
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from cemnode.analysis.results import NOTICE
 from cemnode.cli.terminal import plain, print_table
 from cemnode.config import Config, read_config
-from cemnode.errors import CemnodeError
 from cemnode.reports import wording
-from cemnode.store.catalogue import moment
-from cemnode.store.data_folder import TOKEN_FILE, Store, open_store
-from cemnode.store.database import SQLITE_FILE, explained
-from cemnode.store.lines import State
+from cemnode.store.data_folder import Store, existing_store
+from cemnode.store.states import State
 from cemnode.store.tables import Request
 
 CLOCK = "%Y-%m-%d %H:%M:%S"
 
 
-@contextmanager
-def existing_store(config: Config) -> Iterator[Store]:
-    folder = config.node.data_dir
-    if not any((folder / name).exists() for name in (TOKEN_FILE, SQLITE_FILE)):
-        raise CemnodeError(f"no node has run with the data folder {folder}; check --config")
-    with open_store(config.node) as data, explained():
-        yield data
-
-
 def list_studies(arguments: argparse.Namespace) -> int:
     words, state = " ".join(arguments.words), arguments.state and State(arguments.state)
-    with existing_store(read_config(arguments.config)) as data:
+    with existing_store(read_config(arguments.config).node) as data:
         lines = data.catalogue.search(words, state, arguments.limit, arguments.offset)
     if arguments.json:
         print(json.dumps([line.model_dump(mode="json") for line in lines], indent=2))
@@ -45,16 +32,15 @@ def list_studies(arguments: argparse.Namespace) -> int:
 
 
 def show_study(arguments: argparse.Namespace) -> int:
-    with existing_store(read_config(arguments.config)) as data:
+    with existing_store(read_config(arguments.config).node) as data:
         study = data.catalogue.story(arguments.uid)
     if arguments.json:
         print(study.model_dump_json(indent=2))
         return 0
     lines = [f"{study.patient_name}, ID {study.patient_id}, accession {study.accession}"]
     lines += [f"State: {study.state}", study.note]
-    if result := study.result:
-        lines += [NOTICE, wording.headline(result), wording.bpe_summary(result), *result.reasons]
-        lines += [f"Missing views: {', '.join(result.missing_views)}"] * bool(result.missing_views)
+    if study.result:
+        lines += [NOTICE, *wording.in_brief(study.result)]
     print("\n".join(map(plain, filter(None, lines))))
     tables: dict[str, list[tuple[str, ...]]] = {
         "Images": [(each.label, each.use, each.uid) for each in study.images],
@@ -73,7 +59,7 @@ def show_study(arguments: argparse.Namespace) -> int:
 def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Callable[..., int]:
     def run(arguments: argparse.Namespace) -> int:
         config = read_config(arguments.config)
-        with existing_store(config) as data:
+        with existing_store(config.node) as data:
             done = act(arguments, config, data, f"{_user()} at the command line")
         print(json.dumps({"uid": arguments.uid, "done": done}) if arguments.json else f"{done}.")
         return 0
@@ -103,17 +89,6 @@ def resolve_study(arguments: argparse.Namespace, _: Config, data: Store, by: str
 def delete_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     data.retention.delete(arguments.uid, by, arguments.force, arguments.forget)
     return "Deleted"
-
-
-def audit(arguments: argparse.Namespace) -> int:
-    with existing_store(read_config(arguments.config)) as data:
-        for event in data.audit.events(arguments.study):
-            at = moment(event.at).isoformat(timespec="seconds")
-            line = {"at": at, "study": event.study_hash, "object": event.object_hash}
-            line |= {"action": event.action, "detail": event.detail}
-            text = f"{at}  {event.study_hash[:8]:8}  {event.action}: {plain(event.detail)}"
-            print(json.dumps(line) if arguments.json else text)
-    return 0
 
 
 def _user() -> str:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -25,6 +26,7 @@ from cemnode.settings_file import Strict, describe, read_settings
 from cemnode.study.roles import SiteRule
 
 LOOPBACK = "127.0.0.1"
+LOOPBACK_NAMES = (LOOPBACK, "localhost", "::1")
 
 
 def _postgresql(url: SecretStr) -> SecretStr:
@@ -41,6 +43,10 @@ def usable_cores() -> int:
 def reachable(host: str) -> str:
     """The address at which this machine finds a server that listens on `host`."""
     return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+
+
+def is_remote(url: str) -> bool:
+    return urlsplit(url).hostname not in LOOPBACK_NAMES
 
 
 class NodeSettings(WithSecrets):
@@ -139,7 +145,10 @@ def every_core(config: Config) -> Config:
     return config.model_copy(update={"limits": limits})
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path | None) -> Config:
+    """Without a file, the defaults."""
+    if path is None:
+        return Config()
     values = read_settings(path, TypeAdapter(dict[str, object]))
     variables = apply_environment(values, os.environ)
     try:

@@ -10,7 +10,7 @@ from flask import Flask, Response, abort, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from cemnode.config import ConsoleSettings
+from cemnode.config import LOOPBACK_NAMES, ConsoleSettings
 
 OPEN_BLUEPRINT = "monitoring"  # holds no patient data, and probes call it by any name
 MAX_FAILURES, FAILURE_SECONDS = 20, 60
@@ -27,7 +27,7 @@ _HEADERS = {
 class Guard:
     def __init__(self, app: Flask, settings: ConsoleSettings) -> None:
         self._settings, self._form_token = settings, secrets.token_urlsafe()
-        names = "localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts
+        names = *LOOPBACK_NAMES, settings.host, *settings.allowed_hosts
         self._hosts = {name.lower() for name in names} - {"0.0.0.0", "::"}
         self._failures: deque[float] = deque(maxlen=MAX_FAILURES)
         app.before_request(self._check)

@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cemnode.config import Config
 from cemnode.console.guard import OPEN_BLUEPRINT
 from cemnode.store.data_folder import Store
-from cemnode.store.tables import DeliveryState
+from cemnode.store.tables import UNDELIVERED
 
 
 def monitoring(config: Config, data: Store, registry: CollectorRegistry) -> Blueprint:
@@ -67,8 +67,7 @@ class _Queues(Collector):
         yield Gauge("cemnode_oldest_waiting_seconds", "The longest of their waits", waited)
         yield Gauge("cemnode_studies_held", "Studies with conflicting images", backlog.held)
         outbox = Gauge("cemnode_outbox_objects", "Undelivered", labels=["destination", "state"])
-        states = DeliveryState.PENDING, DeliveryState.FAILED
-        zeros = {(to.name, state.value): 0 for to in self.config.destinations for state in states}
+        zeros = {(to.name, s.value): 0 for to in self.config.destinations for s in UNDELIVERED}
         for labels, count in (zeros | backlog.deliveries).items():
             outbox.add_metric(labels, count)
         yield outbox

@@ -8,7 +8,7 @@ from cemnode.config import Config
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.preview import as_png
 from cemnode.store.data_folder import Store
-from cemnode.store.lines import State
+from cemnode.store.states import State
 from cemnode.store.tables import OutputFile, Request
 
 PAGE_SIZE = 50

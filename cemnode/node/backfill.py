@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from cemnode.config import Config
 from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc
+from cemnode.reports.identity import PRODUCT
 from cemnode.store.data_folder import Store
 from cemnode.store.tables import Request
 from cemnode.study.attributes import text
@@ -41,7 +42,7 @@ class Backfill:
         known = {image.uid for image in self.data.images.of(study)} if study else set()
         unsent = [instance for instance, image_uid in cem.items() if image_uid not in known]
         has_results = any(
-            text(header, "Manufacturer") == "cemnode" and text(header, "Modality") != "MG"
+            text(header, "Manufacturer") == PRODUCT and text(header, "Modality") != "MG"
             for header in headers.values()
         )
         is_open = study and (unsent or study.waiting)

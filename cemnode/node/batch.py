@@ -68,11 +68,8 @@ class Batch:
 
     @cached_property
     def _settings(self) -> str:
-        models = self.pipeline.models
-        manifests = models.detector.manifest, models.classifier.manifest
-        return repr(
-            (__version__, manifests, self.config.rules, self.config.results, sorted(self.kinds))
-        )
+        config, manifests = self.config, self.pipeline.models.manifests
+        return repr((__version__, manifests, config.rules, config.results, sorted(self.kinds)))
 
     def _stamp(self, files: Sequence[ImageFile]) -> str:
         digest = hashlib.sha256(self._settings.encode())

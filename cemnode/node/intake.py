@@ -140,7 +140,7 @@ class _Upload:
     def finish(self) -> None:
         with self._intake.metrics.timing("store"):
             with _as_refusal():
-                name = self._draft.keep()
+                (name,) = self._intake.data.images.spool.keep([self._draft])
             self._intake.index(name, self._peer)
 
     def discard(self) -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from cemnode.analysis.aggregate import aggregate, failed
-from cemnode.analysis.models import Models, ViewAnalysis
+from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
+from cemnode.analysis.view import ViewAnalysis
 from cemnode.config import Config
 from cemnode.errors import (
     CemnodeError,

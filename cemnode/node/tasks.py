@@ -9,7 +9,8 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from cemnode.analysis.models import Models, ViewAnalysis
+from cemnode.analysis.models import Models
+from cemnode.analysis.view import ViewAnalysis
 from cemnode.errors import StorageFault, UnusableImage
 from cemnode.imaging.decode import read_raster
 from cemnode.imaging.raster import Raster

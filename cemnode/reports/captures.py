@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from PIL import Image
 from pydicom import Dataset
 
-from cemnode.analysis.models import ViewAnalysis
+from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports import codes, wording
 from cemnode.reports.content import concept
 from cemnode.reports.encoding import Item, include, item

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cemnode.analysis.models import ViewAnalysis
 from cemnode.analysis.runtime import Array
+from cemnode.analysis.view import ViewAnalysis
 
 Colour = tuple[int, int, int]
 

@@ -41,7 +41,7 @@ class Series:
         result, state = report.result, ""
         if not result.views:
             state = " NOT ANALYSED"
-        elif result.not_assessed or result.missing_views:
+        elif result.has_gaps:
             state = " INCOMPLETE"
         number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
         title, _ = _TITLES_AND_MODALITIES[kind]

@@ -23,9 +23,9 @@ def build(report: Report) -> list[Dataset]:
         series = Series.new(report, OutputKind.GSPS, offset)
         marked = [
             (view, report.repaired(uid))
-            for view in report.result.views
+            for view in report.result.views_of(side)
             for uid in (view.recombined_uid, view.low_energy_uid)
-            if view.laterality == side and view.marks and uid
+            if view.marks and uid
         ]
         for number, (view, source) in enumerate(marked, 1):
             states.append(series.sign(_state(series, view, source), number))

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from pydicom import Dataset
 
-from cemnode.analysis.models import Models, ViewAnalysis
+from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
+from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports.kinds import Issued
 from cemnode.reports.source import repair
 from cemnode.study.header import Header

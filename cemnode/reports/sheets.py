@@ -3,8 +3,8 @@
 from PIL import Image
 
 from cemnode.analysis.bpe import local_grade
-from cemnode.analysis.models import ViewAnalysis
 from cemnode.analysis.results import NOTICE
+from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports import wording
 from cemnode.reports.drawing import (
     BLUE,

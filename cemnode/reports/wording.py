@@ -45,13 +45,20 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - len(CUT_SHORT)] + CUT_SHORT
 
 
+def in_brief(result: StudyResult) -> list[str]:
+    """For the terminal and the console: the headline, the BPE and every gap."""
+    missing = result.missing_views and f"Missing views: {', '.join(result.missing_views)}"
+    lines = headline(result), bpe_summary(result), missing, *result.reasons
+    return [line for line in lines if line]
+
+
 def headline(result: StudyResult) -> str:
     if not result.views:
         return "NOT ANALYSED: no view of this study could be assessed."
-    incomplete = "INCOMPLETE. " if result.not_assessed or result.missing_views else ""
+    incomplete = "INCOMPLETE. " if result.has_gaps else ""
 
     def urgency(side: str) -> tuple[bool, float]:
-        marked = any(view.marks for view in result.views if view.laterality == side)
+        marked = any(view.marks for view in result.views_of(side))
         return marked, result.breasts[side].score if side in result.breasts else 1
 
     sides = sorted(SIDES, key=urgency, reverse=True)
@@ -61,7 +68,7 @@ def headline(result: StudyResult) -> str:
 def breast_summary(result: StudyResult, side: str) -> str:
     if side not in result.breasts:
         return f"{SIDES[side]} breast: NOT ASSESSED."
-    views = [view for view in result.views if view.laterality == side]
+    views = result.views_of(side)
     marks = sum(len(view.marks) for view in views)
     where = ", ".join(view.label for view in views if view.marks or not marks)
     count = f"{marks} suspicious mark{'s' * (marks > 1)}" if marks else "no mark"
@@ -103,7 +110,7 @@ def detection_limits(report: Report) -> str:
 
 
 def algorithm(models: Models) -> str:
-    detector, classifier = models.detector.manifest, models.classifier.manifest
+    detector, classifier = models.manifests
     return (
         f"cemnode {__version__}; detector {detector.name} {detector.version}, marking scores from "
         f"{detector.threshold:.2f}; BPE model {classifier.name} {classifier.version}."

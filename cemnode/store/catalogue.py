@@ -10,9 +10,18 @@ from cemnode.analysis.results import StudyResult
 from cemnode.errors import UnknownStudy
 from cemnode.store.audit import Audit
 from cemnode.store.database import Database
-from cemnode.store.lines import DeliveryLine, EventLine, ImageLine, State, StudyLine, StudyStory
+from cemnode.store.lines import DeliveryLine, EventLine, ImageLine, StudyLine, StudyStory
+from cemnode.store.states import State
 from cemnode.store.studies import Studies
-from cemnode.store.tables import Delivery, DeliveryState, Image, OutputFile, Study, Version
+from cemnode.store.tables import (
+    UNDELIVERED,
+    Delivery,
+    DeliveryState,
+    Image,
+    OutputFile,
+    Study,
+    Version,
+)
 
 MAX_SEARCH_TERMS = 8
 
@@ -83,7 +92,7 @@ class Catalogue:
     def backlog(self) -> Backlog:
         waiting = select(func.count(), func.min(Study.waiting_since)).where(_ACTIVE[State.WAITING])
         unsent = select(Delivery.destination, Delivery.state, func.count())
-        unsent = unsent.where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED]))
+        unsent = unsent.where(Delivery.state.in_(UNDELIVERED))
         with self.database.read() as session:
             count, since = session.execute(waiting).one()
             rows = session.execute(unsent.group_by(Delivery.state, Delivery.destination))

@@ -15,7 +15,7 @@ from cemnode.errors import CemnodeError
 from cemnode.store import schema
 from cemnode.store.audit import Audit
 from cemnode.store.catalogue import Catalogue
-from cemnode.store.database import Database, explained
+from cemnode.store.database import SQLITE_FILE, Database, explained
 from cemnode.store.images import Images
 from cemnode.store.leases import Leases
 from cemnode.store.outbox import Outbox
@@ -71,6 +71,15 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             Retention(database, received, results),
             Catalogue(database),
         )
+
+
+@contextmanager
+def existing_store(settings: NodeSettings) -> Iterator[Store]:
+    folder = settings.data_dir
+    if not any((folder / name).exists() for name in (TOKEN_FILE, SQLITE_FILE)):
+        raise CemnodeError(f"no node has run with the data folder {folder}; check --config")
+    with open_store(settings) as data, explained():
+        yield data
 
 
 @contextmanager

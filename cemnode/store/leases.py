@@ -13,7 +13,7 @@ from cemnode.store.tables import Lease
 
 LEASE_SECONDS = 5
 _NOW = func.extract("epoch", func.now())  # machines need not agree on the time
-IS_LIVE = Lease.expires_at > _NOW
+_IS_LIVE = Lease.expires_at > _NOW
 _NOTICE = "notice "
 
 
@@ -46,12 +46,6 @@ class Leases:
                 mine = update(Lease).filter_by(name=name, holder=self._holder)
                 session.execute(mine.values(expires_at=_NOW + LEASE_SECONDS))
 
-    def taken_by_others(self) -> dict[str, str]:
-        """Their notes, by name."""
-        query = select(Lease.name, Lease.note).where(IS_LIVE, Lease.holder != self._holder)
-        with self._database.read() as session:
-            return {row.name: row.note for row in session.execute(query)}
-
     def post(self, notice: str) -> None:
         """Tell the other processes something, for as long as a lease lasts."""
         if self._database.is_shared:
@@ -59,7 +53,9 @@ class Leases:
                 self._take(session, _NOTICE + self._holder, notice)
 
     def notices(self) -> list[str]:
-        return [note for name, note in self.taken_by_others().items() if name.startswith(_NOTICE)]
+        theirs = _IS_LIVE, Lease.holder != self._holder, Lease.name.startswith(_NOTICE)
+        with self._database.read() as session:
+            return list(session.scalars(select(Lease.note).where(*theirs)))
 
     def end_all(self) -> None:
         with self._database.write() as session:
@@ -72,6 +68,6 @@ class Leases:
     def _take(self, session: Session, name: str, note: str = "") -> bool:
         values = {"holder": self._holder, "expires_at": _NOW + LEASE_SECONDS, "note": note}
         insert = self._database.insert(Lease).values(name=name, **values)
-        free = or_(~IS_LIVE, Lease.holder == self._holder)
+        free = or_(~_IS_LIVE, Lease.holder == self._holder)
         upsert = insert.on_conflict_do_update(index_elements=["name"], set_=values, where=free)
         return session.scalar(upsert.returning(Lease.name)) is not None

@@ -1,24 +1,11 @@
 """A study as the console and `cemnode studies --json` show it."""
 
 from datetime import datetime
-from enum import StrEnum
 
 from pydantic import BaseModel
 
 from cemnode.analysis.results import StudyResult
-
-
-class State(StrEnum):
-    """The first that applies."""
-
-    HELD = "held"
-    WAITING = "waiting"
-    UNDELIVERED = "undelivered"
-    SENDING = "sending"
-    COMPLETE = "complete"
-    PARTIAL = "partial"
-    SKIPPED = "skipped"
-    FAILED = "failed"
+from cemnode.store.states import State
 
 
 class StudyLine(BaseModel):

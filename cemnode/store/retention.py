@@ -14,8 +14,8 @@ from cemnode.store.history import history_of
 from cemnode.store.spool import Spool
 from cemnode.store.studies import known, locked, outputs_of
 from cemnode.store.tables import (
+    UNDELIVERED,
     Delivery,
-    DeliveryState,
     Image,
     OutputFile,
     Result,
@@ -27,8 +27,9 @@ from cemnode.store.tables import (
 
 BATCH = 200
 
-_UNDELIVERED = Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED])
-_OWED = select(Version.study_id).join(OutputFile).join(Delivery).where(_UNDELIVERED)
+_OWED = (
+    select(Version.study_id).join(OutputFile).join(Delivery).where(Delivery.state.in_(UNDELIVERED))
+)
 _IS_FINISHED = ~Study.waiting & Study.id.not_in(_OWED)
 
 

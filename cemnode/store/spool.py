@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,16 +23,30 @@ class Spool:
 
     def write(self, contents: Iterable[bytes]) -> list[str]:
         """All or none. Returns the names to index."""
-        with ExitStack() as always, ExitStack() as on_failure:
-            drafts, names = [], []
+        with ExitStack() as stack:
+            drafts = []
             for content in contents:  # the disk works on each while the next is made
                 drafts.append(draft := Draft(self))
-                always.callback(draft.discard)
+                stack.callback(draft.discard)
                 draft.write(content)
-            for draft in drafts:
-                names.append(name := draft.keep())
-                on_failure.callback(self.remove, name)
-            on_failure.pop_all()
+            return self.keep(drafts)
+
+    def keep(self, drafts: Sequence["Draft"]) -> list[str]:
+        """All or none. Each step is taken for all of them, which the disk then commits at once."""
+        names = [f"{draft.path.name[:2]}/{draft.path.name}.dcm" for draft in drafts]
+        paths = list(map(self.path, names))
+        for draft in drafts:
+            draft.seal()
+        try:
+            for draft, path in zip(drafts, paths, strict=True):
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                draft.path.rename(path)
+            for folder in (*(path.parent for path in paths), self.root):
+                _sync_folder(folder)
+        except OSError:
+            for name in names:
+                self.remove(name)
+            raise
         return names
 
     def path(self, name: str) -> Path:
@@ -57,33 +71,26 @@ class Draft:
     """A file that is being written. It gets its place in the spool only when it is whole."""
 
     def __init__(self, spool: Spool) -> None:
-        self._spool = spool
         _make_folder(spool.root)
         _make_folder(spool.drafts)
-        self._path = spool.drafts / uuid4().hex
-        self._file, self._handed_over, self.size = _open_private(self._path), 0, 0
+        self.path = spool.drafts / uuid4().hex
+        self._file, self._handed_over, self.size = _open_private(self.path), 0, 0
 
     def write(self, data: bytes | memoryview) -> None:
         self.size += self._file.write(data)
         if self.size - self._handed_over >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # Linux starts writing these pages out and keeps them, so `keep` has less to wait for.
+            # Linux starts writing these pages out and keeps them, so `seal` has less to wait for.
             os.posix_fadvise(self._file.fileno(), self._handed_over, 0, os.POSIX_FADV_DONTNEED)
             self._handed_over = self.size
 
-    def keep(self) -> str:
-        name = f"{self._path.name[:2]}/{self._path.name}.dcm"
-        path = self._spool.path(name)
+    def seal(self) -> None:
         _sync_and_close(self._file)
-        _make_folder(path.parent)
-        self._path.rename(path)
-        _sync_folder(path.parent)
-        return name
 
     def discard(self) -> None:
         """Does nothing to a file that was kept."""
         with suppress(OSError):  # closing flushes, which a full disk refuses
             self._file.close()
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
 
 
 def write_durably(path: Path, content: bytes) -> None:

@@ -13,6 +13,7 @@ from cemnode.store.audit import Action, record
 from cemnode.store.database import Database
 from cemnode.store.history import History, buried_history, history_of
 from cemnode.store.tables import (
+    UNDELIVERED,
     Delivery,
     DeliveryState,
     OutputFile,
@@ -115,7 +116,7 @@ class Studies:
             session.execute(delete(Result).filter_by(study_id=study.id))
             session.add(Result(study_id=study.id, content=conclusion.result.model_dump_json()))
             if conclusion.withhold_unsent:
-                unsent = Delivery.state.in_([DeliveryState.PENDING, DeliveryState.FAILED])
+                unsent = Delivery.state.in_(UNDELIVERED)
                 change = update(Delivery).where(Delivery.output_id.in_(outputs_of(study)), unsent)
                 session.execute(change.values(state=DeliveryState.WITHHELD))
                 versions = update(Version).filter_by(study_id=study.id)

@@ -110,6 +110,9 @@ class DeliveryState(StrEnum):
     WITHHELD = "withheld"
 
 
+UNDELIVERED = (DeliveryState.PENDING, DeliveryState.FAILED)
+
+
 class Delivery(Numbered):
     __tablename__ = "deliveries"
     __table_args__ = (Index("ix_deliveries_due", "state", "destination", "next_attempt_at"),)

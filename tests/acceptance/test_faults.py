@@ -15,6 +15,7 @@ from benchmarks.traffic import CountingPacs, family
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.store.data_folder import open_store
+from cemnode.store.tables import Lease
 from tests.support.images import changed
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
 from tests.support.postgresql import administer, new_database
@@ -22,6 +23,11 @@ from tests.support.postgresql import administer, new_database
 END_CONNECTIONS = (
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname LIKE 'test_%'"
 )
+
+
+def is_leased(data, name):
+    with data.database.read() as session:
+        return session.get(Lease, name) is not None
 
 
 def test_kills_and_outages_lose_nothing_and_double_nothing(tmp_path, database):
@@ -49,7 +55,7 @@ def test_a_second_node_takes_over_from_one_that_froze(tmp_path, study, postgresq
             _, worker = family(frozen.pid)
             os.kill(worker, signal.SIGSTOP)
             assert storescu(ports[0], paths).returncode == 0
-            wait_for(lambda: "study 1" in data.leases.taken_by_others())
+            wait_for(lambda: is_leased(data, "study 1"))
             frozen.send_signal(signal.SIGSTOP)
             with serve(second, ports[1]):
                 # The database drops its connections too.

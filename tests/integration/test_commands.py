@@ -11,7 +11,7 @@ from cemnode.cli.main import STATES, main
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
-from cemnode.store.lines import State
+from cemnode.store.states import State
 from tests.support.images import changed
 from tests.support.nodes import reports, scripted_pacs
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config

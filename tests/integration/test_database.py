@@ -38,8 +38,6 @@ def store_as_revision_0001(folder, image, result, report):
     engine.dispose()
     names = Spool(folder / "images").write([image])
     names += Spool(folder / "outputs").write([report.content])
-        [report.content]
-    )
     text, uids = result.model_dump_json(), list(vars(report.identity).values())
     rows = {
         "studies": (1, result.study_instance_uid, False, 1, 1000.0, "complete", text),

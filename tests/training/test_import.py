@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cemnode.analysis.models import cut_channels
+from cemnode.imaging.channels import cut_channels
 from cemnode.imaging.raster import Raster
 from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
 from cemtrain.dataset import Dataset

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import auc, cohen_kappa_score, recall_score, roc_curve
 
-from cemnode.analysis.manifest import GradeCalibration
+from cemnode.analysis.calibration import GradeCalibration
 from cemnode.analysis.results import Bpe
 from cemtrain.bpe import metrics
 from cemtrain.bpe.calibration import calibrated_by_other_folds

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cemnode.analysis.calibration import logistic, logit
 from cemnode.analysis.fusion import fuse
-from cemnode.analysis.manifest import Fusion, logistic, logit
+from cemnode.analysis.manifest import Fusion
 
 FUSION = Fusion(other_views=0.5, other_breast=0.25, usual_logit=-2)
 

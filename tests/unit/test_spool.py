@@ -1,5 +1,6 @@
 import errno
 import os
+from pathlib import Path
 
 import pytest
 
@@ -13,16 +14,16 @@ def test_files_come_back_whole_and_in_order(tmp_path):
     assert [spool.path(name).read_bytes() for name in spool.write(CONTENTS)] == CONTENTS
 
 
-@pytest.mark.parametrize("step", ["write", "keep"])
-def test_a_full_disk_leaves_none_of_the_files(tmp_path, monkeypatch, step):
-    real, calls = getattr(Draft, step), iter([True, True, False])
+@pytest.mark.parametrize(("owner", "step"), [(Draft, "write"), (Draft, "seal"), (Path, "rename")])
+def test_a_full_disk_leaves_none_of_the_files(tmp_path, monkeypatch, owner, step):
+    real, calls = getattr(owner, step), iter([True, True, False])
 
     def fails_at_last(*arguments):
         if not next(calls):
             raise OSError(errno.ENOSPC, "full")
         return real(*arguments)
 
-    monkeypatch.setattr(Draft, step, fails_at_last)
+    monkeypatch.setattr(owner, step, fails_at_last)
     with pytest.raises(OSError, match="full"):
         Spool(tmp_path / "spool").write(CONTENTS)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]

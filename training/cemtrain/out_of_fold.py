@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from cemnode.analysis import bpe, lesions
-from cemnode.analysis.bundle import Bundle, Channels, M
+from cemnode.analysis.bundle import Bundle, M
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.models import cut_channels
 from cemnode.errors import UnusableImage
+from cemnode.imaging.channels import Channels, cut_channels
 from cemnode.imaging.decode import read_raster
 from cemnode.imaging.frame import Picture
 from cemnode.phantom.study import write_study

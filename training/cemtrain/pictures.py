@@ -5,10 +5,9 @@ from contextlib import suppress
 import cv2
 import numpy as np
 
-from cemnode.analysis.bundle import Channels
-from cemnode.analysis.models import cut_channels
 from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BACKGROUND_TOLERANCE, Breast
+from cemnode.imaging.channels import Channels, cut_channels
 from cemnode.imaging.frame import Picture, Shape
 from cemnode.imaging.raster import Raster
 from cemnode.study.roles import Role

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cemnode.analysis.bundle import planes_of
 from cemnode.analysis.geometry import Pass
 from cemnode.errors import UnusableImage
+from cemnode.imaging.channels import planes_of
 from cemnode.imaging.frame import Picture
 from cemnode.study.roles import Role
 from cemtrain.dataset import Case, Dataset

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 from scipy.optimize import minimize_scalar
 
-from cemnode.analysis.manifest import GradeCalibration
+from cemnode.analysis.calibration import GradeCalibration
 from cemnode.analysis.results import Bpe
 from cemtrain.bpe.metrics import GRADES
 from cemtrain.errors import DataError

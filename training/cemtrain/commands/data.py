@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cemnode.cli.terminal import plain
-from cemnode.config import Config, read_config
+from cemnode.config import read_config
 from cemtrain import checks
 from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
 from cemtrain.dataset import Dataset
@@ -21,7 +21,7 @@ from cemtrain.site.template import write_template
 
 
 def template(arguments: argparse.Namespace) -> int:
-    views, notes = find_views(arguments.source, _config(arguments).rules)
+    views, notes = find_views(arguments.source, read_config(arguments.config).rules)
     write_template(views, arguments.out)
     print(
         f"Wrote a row for each of {len(views)} views. The sheet names patients.", *notes, sep="\n"
@@ -30,7 +30,7 @@ def template(arguments: argparse.Namespace) -> int:
 
 
 def import_dicom(arguments: argparse.Namespace) -> int:
-    config, out = _config(arguments), arguments.out.resolve()
+    config, out = read_config(arguments.config), arguments.out.resolve()
     views, notes = find_views(arguments.source, config.rules)
     sheet = read_labels(arguments.labels, views, arguments.grades_from)
     for problem in sheet.problems:
@@ -75,10 +75,6 @@ def check(arguments: argparse.Namespace) -> int:
     for fault in [] if recipe else checks.telling_channel(dataset.cases):
         print(f"Recipes that take LE will be refused, as {fault}.")
     return 0
-
-
-def _config(arguments: argparse.Namespace) -> Config:
-    return read_config(arguments.config) if arguments.config else Config()
 
 
 def _report(dataset: Dataset, notes: Sequence[str]) -> None:

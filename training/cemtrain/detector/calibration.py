@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cemnode.analysis.manifest import Calibration, OperatingPoint, logit
+from cemnode.analysis.calibration import Calibration, logit
+from cemnode.analysis.manifest import OperatingPoint
 from cemtrain.detector import roc
 from cemtrain.errors import DataError
 from cemtrain.predictions import Detection

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from cemnode.analysis.bundle import Bundle
+from cemnode.analysis.calibration import logit
 from cemnode.analysis.fusion import fuse
-from cemnode.analysis.manifest import DetectorManifest, Fusion, logit
+from cemnode.analysis.manifest import DetectorManifest, Fusion
 from cemtrain import out_of_fold
 from cemtrain.conditions import STRESSES, USUAL, Condition
 from cemtrain.dataset import Case, Dataset

@@ -9,10 +9,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cemnode.analysis.models import cut_channels
 from cemnode.analysis.results import Box
 from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import Breast
+from cemnode.imaging.channels import cut_channels
 from cemnode.imaging.frame import Frame, Orientation, Picture
 from cemnode.node.tasks import Decoder
 from cemnode.study.grouping import View
