@@ -9,7 +9,9 @@ all cores with autograd for Grad-CAM, and lets highdicom assemble the report and
 
 import sys
 from concurrent.futures import Future
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import highdicom as hd
 import numpy as np
@@ -79,6 +81,7 @@ def stock_document(report, kind, root, *more):
 def stock_capture(sheet, description):
     picture = np.asarray(sheet), "RGB", 8, "PATIENT", new_uid()
     capture = hd.sc.SCImage(*picture, patient_orientation=("A", "F"), **stock_arguments())
+    capture["PixelData"].VR = "OB"
     return include(capture, description)
 
 
@@ -87,7 +90,7 @@ def main(port, pacs_port, folder):
     for bundle in (models.detector, models.classifier):
         bundle.networks[:] = [Eager(bundle)]
     measurement_report.document, captures.capture = stock_document, stock_capture
-    bundles.PASSES_AT_ONCE = 1
+    bundles.ThreadPoolExecutor = lambda _: nullcontext(SimpleNamespace(map=map))
     pipeline = Pipeline(models, InLine(0, models), 15)
 
     def store(event):

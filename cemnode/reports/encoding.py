@@ -36,7 +36,10 @@ def item(**values: Hashable | list[Item]) -> Item:
 
 
 def include(dataset: Dataset, *parts: Item) -> Dataset:
-    """pydicom will write these elements as they are, and parse them only if they are read."""
+    """pydicom will write these elements as they are, and parse them only if they are read.
+
+    It then settles no ambiguous VR of the data set's own elements either.
+    """
     for part in parts:
         dataset.update(read_dataset(BytesIO(part), is_implicit_VR=False, is_little_endian=True))
     dataset.set_original_encoding(False, True, [_CODEC])
