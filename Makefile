@@ -34,6 +34,7 @@ lint: $(VENV)/all-installed
 bench: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.round_trip
 	$(BIN)/python -m benchmarks.wide
+	$(BIN)/python -m benchmarks.training
 
 faults: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.fault_run

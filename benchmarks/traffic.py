@@ -4,6 +4,7 @@ import hashlib
 import subprocess
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,3 +82,13 @@ def megabytes(pid):
     """The resident memory of a process and its children, with shared pages counted in each."""
     pages = sum(int(Path(f"/proc/{each}/statm").read_text().split()[1]) for each in family(pid))
     return pages * 4096 / 1e6
+
+
+def peak_megabytes(pid):
+    """The highest that each of them has had so far, by process."""
+    peaks = {}
+    for each in family(pid):
+        with suppress(OSError, IndexError):  # it has ended
+            status = Path(f"/proc/{each}/status").read_text()
+            peaks[each] = int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return peaks

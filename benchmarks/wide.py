@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import urllib3
@@ -17,7 +18,7 @@ from sqlalchemy import insert
 
 from benchmarks.round_trip import sustained
 from benchmarks.timing import medians, timed, unit_images, watched_node
-from benchmarks.traffic import Studies
+from benchmarks.traffic import Studies, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.store.data_folder import open_store
@@ -28,13 +29,20 @@ from tests.support.peers import dcmtk, free_port, serve, wait_for, write_config
 
 
 def command(module, *arguments):
-    subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)], check=True, capture_output=True
-    )
+    """Its seconds, and the most memory that its processes had, each at its own peak."""
+    started, peaks = time.perf_counter(), {}
+    quiet = {"stdout": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], **quiet) as process:
+        while process.returncode is None:
+            peaks |= peak_megabytes(process.pid)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+    assert process.returncode == 0
+    return time.perf_counter() - started, sum(peaks.values())
 
 
-def show(name, seconds):
-    print(f"{name:48} {seconds:7.3f} s", flush=True)
+def show(name, seconds, memory=None):
+    print(f"{name:48} {seconds:7.3f} s{f' {memory:5.0f} MB' if memory else ''}", flush=True)
 
 
 def inputs(folder):
@@ -51,7 +59,8 @@ def inputs(folder):
         with tempfile.TemporaryDirectory() as scratch:
             studies = Studies(Path(scratch), list(images))
             with watched_node(Path(scratch), pacs_options, **tables) as node:
-                show(name, medians(studies, {0: lambda p: node.round_trip(p, *options)[0]}, 3)[0])
+                seconds = medians(studies, {0: lambda p: node.round_trip(p, *options)[0]}, 5)[0]
+                show(name, seconds, sum(peak_megabytes(node.process.pid).values()))
 
     trip("The usual study", images)
     trip("JPEG Lossless", coded("dcmcjpeg"), "-xs")
@@ -82,12 +91,10 @@ def cohort(folder, count=500):
     (archive := folder / "archive").mkdir()
     paths = [path.rename(archive / path.name) for n in range(count) for path in studies.write(n)]
     os.sync()
-    times = [
-        timed(command, "cemnode", "analyze", *paths[:4], "--out", folder / f"{n}") for n in range(3)
-    ]
-    show("analyze, one study", statistics.median(times))
-    for name in (f"analyze, each of {count} studies", "the same, resumed"):
-        show(name, timed(command, "cemnode", "analyze", archive, "--out", folder / "out") / count)
+    once = [command("cemnode", "analyze", *paths[:4], "--out", folder / f"{n}") for n in range(3)]
+    show("analyze, one study", *sorted(once)[1])
+    for name in (f"analyze, {count} studies", "the same, resumed"):
+        show(name, *command("cemnode", "analyze", archive, "--out", folder / "out"))
 
 
 def importing(folder, count=50):
@@ -101,8 +108,8 @@ def importing(folder, count=50):
     )
     options = ["--labels", folder / "labels.csv", "--out", folder / "data"]
     show(
-        f"import, each of {len(uids)} views with LE",
-        timed(command, "cemtrain", "import", "dicom", archive, *options) / len(uids),
+        f"import, {len(uids)} views with LE",
+        *command("cemtrain", "import", "dicom", archive, *options),
     )
 
 
@@ -111,8 +118,8 @@ def database(folder, count=100_000):
     config = write_config(folder, port, 1, console=console)
     with open_store(read_config(config).node) as data, data.database.write() as session:
         _fill(session, count)
-    show("studies list", timed(command, "cemnode", "studies", "list", "--config", config))
-    show("--help", timed(command, "cemnode", "--help"))
+    show("studies list", command("cemnode", "studies", "list", "--config", config)[0])
+    show("--help", command("cemnode", "--help")[0])
     login, url = (
         urllib3.make_headers(basic_auth="admin:benchmark"),
         f"http://127.0.0.1:{console['port']}",
