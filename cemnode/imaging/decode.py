@@ -84,10 +84,12 @@ def _stored(dataset: Dataset) -> Stored:
     # JPEG decoders invent the rest of a stream that ends early.
     if b"\xff\xd9" not in frame[-8:]:
         raise UnusableImage("its compressed pixel data are truncated")
-    signed = dataset.PixelRepresentation and syntax in uid.JPEG2000TransferSyntaxes
+    is_jpeg_2000 = syntax in uid.JPEG2000TransferSyntaxes
+    signed = dataset.PixelRepresentation and is_jpeg_2000
     # With `out`, a stream that declares another size fails before memory is taken for it.
     out = np.empty(shape, f"i{word.itemsize}" if signed else word)
-    getattr(imagecodecs, _CODESTREAM_DECODERS[syntax])(frame, out=out)
+    threads = {"numthreads": 2} if is_jpeg_2000 else {}  # it takes longer than the networks
+    getattr(imagecodecs, _CODESTREAM_DECODERS[syntax])(frame, out=out, **threads)
     if syntax in uid.JPEGTransferSyntaxes and _ends_in_filler(out):
         raise UnusableImage("its compressed pixel data are truncated")
     return out.view(word)
