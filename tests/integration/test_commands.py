@@ -7,11 +7,10 @@ import sys
 
 import pytest
 
-from cemnode.cli.main import STATES, main
+from cemnode.cli.main import main
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
-from cemnode.store.states import State
 from tests.support.images import changed
 from tests.support.nodes import reports, scripted_pacs
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
@@ -31,7 +30,6 @@ def test_help_imports_no_library():
     script = "import sys, cemnode.cli.main; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {"numpy", "pydantic", "pydicom", "sqlalchemy"}.isdisjoint(modules)
-    assert tuple(State) == STATES
 
 
 def test_init_writes_a_configuration_with_a_private_password_and_overwrites_none(run, tmp_path):

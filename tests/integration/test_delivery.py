@@ -2,6 +2,14 @@
 
 import socket
 
+import pytest
+from pydicom.uid import ExplicitVRLittleEndian
+from pynetdicom import AE, evt
+from pynetdicom.dsutils import encode
+
+from cemnode.config.peers import Destination
+from cemnode.net.sender import DicomSender
+from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from tests.support.nodes import scripted_pacs
 from tests.support.peers import LOOPBACK, storescp, wait_for
@@ -76,3 +84,34 @@ def test_a_long_outage_ends_in_a_failure_that_is_kept_and_can_be_resent(
         assert node.data.outbox.resend(study[8].StudyInstanceUID, node.config, "", "me") == 3
         assert {received.SOPInstanceUID for received in node.settled()} == issued
     wait_for(lambda: not node.files())
+
+
+@pytest.mark.parametrize("parts", [0, 1, 2, 7, 100])
+def test_an_object_arrives_whole_in_pdus_of_the_agreed_size(study, tmp_path, parts):
+    """With one part or two, the last PDU is exactly full. 0 is a peer without a limit."""
+    image, received, lengths = study[8], [], []
+    content, pacs = encode(image, False, True), AE("PACS")
+    pacs.maximum_pdu_size = parts and len(content) // parts + 6
+    pacs.add_supported_context(image.SOPClassUID, ExplicitVRLittleEndian)
+    handlers = [
+        (evt.EVT_C_STORE, lambda event: received.append(event.request.DataSet.getvalue()) or 0),
+        (evt.EVT_PDU_RECV, lambda event: lengths.append(event.pdu.pdu_length)),
+    ]
+    server = pacs.start_server((LOOPBACK, 0), False, evt_handlers=handlers)
+    to = Destination(name="pacs", ae_title="PACS", host=LOOPBACK, port=server.server_address[1])
+    try:
+        with DicomSender("CEMNODE", to).connect([image.SOPClassUID]) as send:
+            send(*write_study([image], tmp_path), image.SOPClassUID)
+    finally:
+        server.shutdown()
+    assert received == [content]
+    assert max(lengths) == (pacs.maximum_pdu_size or len(content) + 6)
+
+
+def test_outputs_that_cannot_be_written_are_built_again(start, study):
+    node = start(0)
+    (blocked := node.data.outbox.spool.root).touch()
+    node.send(study[8])
+    wait_for(lambda: "delayed" in node.trail(study[8]))
+    blocked.unlink()
+    assert len(node.settled()) == len(list(node.data.outbox.spool.names())) == 3
