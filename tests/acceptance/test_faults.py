@@ -11,7 +11,7 @@ from pydicom.uid import BreastTomosynthesisImageStorage
 
 from benchmarks.damaged_files import send_damaged
 from benchmarks.fault_run import fault_run
-from benchmarks.traffic import CountingPacs, family
+from benchmarks.traffic import CountingPacs, family, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.store.data_folder import open_store
@@ -69,9 +69,6 @@ def test_a_second_node_takes_over_from_one_that_froze(tmp_path, study, postgresq
 
 
 def test_a_large_object_streams_to_disk(tmp_path, study):
-    def peak_megabytes(pid):
-        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
-
     size, port = 300_000_000, free_port()
     volume = changed(study[8], SOPClassUID=BreastTomosynthesisImageStorage, PixelData=None)
     (path,) = write_study([volume], tmp_path / "study")
@@ -79,9 +76,9 @@ def test_a_large_object_streams_to_disk(tmp_path, study):
         file.write(b"\xe0\x7f\x10\x00OW\0\0" + size.to_bytes(4, "little"))
         file.truncate(file.tell() + size)
     with serve(write_config(tmp_path, port, 1, limits={"workers": 1}), port) as node:
-        before = peak_megabytes(node.pid)
+        before = peak_megabytes(node.pid)[node.pid]
         assert storescu(port, [path]).returncode == 0
-        assert peak_megabytes(node.pid) < before + 30
+        assert peak_megabytes(node.pid)[node.pid] < before + 30
     (stored,) = (tmp_path / "data" / "images").glob("*/*")
     assert stored.stat().st_size > size
     stored.unlink()

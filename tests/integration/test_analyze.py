@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
+from pydicom import dcmread
 
 from cemnode.analysis.boxes import iou
 from cemnode.analysis.bpe import local_grade
@@ -35,6 +37,8 @@ def test_result_json_has_the_documented_shape(study, tmp_path):
     assert result["breasts"] == {"L": {"score": strongest, "bpe": result["bpe"]}}
     assert sum(result["bpe"]["probabilities"]) == pytest.approx(1, abs=1e-5)
     assert (len(list(folder.glob("*.dcm"))), len(list(folder.glob("*.png")))) == (4, 3)
+    with Image.open(folder / "heatmap-2.png") as preview:
+        assert np.array_equal(preview, dcmread(folder / "heatmap-2.dcm").pixel_array)
 
 
 @pytest.mark.parametrize(("side", "other"), ["LR", "RL"])

@@ -80,8 +80,8 @@ def test_four_commands_give_a_model_that_learned_and_is_served(site, archive, tm
     run, bundle, data = tmp_path / "run", tmp_path / "bundle", ["--data", site]
     recipe = small_recipe(tmp_path, "detection", 40)
     assert cemtrain("train", recipe, *data, "--out", run, "--hold-out", 0) == 0
-    losses = [row.decimal("epoch") for row in read_table(run / "curves.csv", ["epoch", "loss"])]
-    assert losses == list(range(1, 41))
+    epochs = [row.decimal("epoch") for row in read_table(run / "curves.csv", ["epoch", "loss"])]
+    assert epochs == list(range(1, 41))
     assert json.loads((run / "versions.jsonl").read_text())["torch"] in torch.__version__
 
     assert cemtrain("evaluate", *data, "--runs", run, "--out", tmp_path / "own") == 0

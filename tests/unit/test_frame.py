@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cemnode.imaging.breast import BASELINE_GREY, find_breast
+from cemnode.imaging.breast import BASELINE_GREY, Breast, find_breast
 from cemnode.imaging.frame import Frame, Orientation
 from cemnode.imaging.raster import Raster
 
@@ -52,6 +52,14 @@ def test_the_found_frame_maps_a_spot_back_wherever_the_breast_lies(turn, length,
     assert breast.frame.orientation == turn
     expected = box_of(stored > 60) * (stored.shape[::-1] * 2)
     assert breast.frame.boxes_to_stored(seen)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@given(orientations, st.integers(200, 300), st.integers(200, 260), st.integers(40, 200))
+def test_a_sketch_shows_what_the_exact_resize_does(turn, rows, columns, side):
+    pixels = cv2.GaussianBlur(half_disc()[:rows, :columns], (0, 0), 5)
+    breast = Breast(pixels, Frame(0, 0, columns, rows, turn))
+    sketch, exact = (draw((side, side // 2)) for draw in (breast.sketched, breast.resized))
+    assert np.abs(sketch.astype(int) - exact).max() <= 6
 
 
 @pytest.mark.parametrize("strength", [10, 40, 160])
