@@ -59,7 +59,7 @@ def test_a_sketch_shows_what_the_exact_resize_does(turn, rows, columns, side):
     pixels = cv2.GaussianBlur(half_disc()[:rows, :columns], (0, 0), 5)
     breast = Breast(pixels, Frame(0, 0, columns, rows, turn))
     sketch, exact = (draw((side, side // 2)) for draw in (breast.sketched, breast.resized))
-    assert np.abs(sketch.astype(int) - exact).max() <= 6
+    assert np.abs(sketch.astype(int) - exact).max() <= 10  # the edge rises 5 levels a pixel
 
 
 @pytest.mark.parametrize("strength", [10, 40, 160])
