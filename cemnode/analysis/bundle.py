@@ -22,7 +22,7 @@ from cemnode.study.roles import Role
 M = TypeVar("M", DetectorManifest, BpeManifest)
 
 
-PASSES_AT_ONCE = 2  # halves the wait for a view that comes alone; more would cost memory
+SMALL_INPUT_PIXELS = 512 * 512
 
 
 def released_bundle(name: str) -> Path:
@@ -70,7 +70,9 @@ class Bundle(Generic[M]):
             grey = placement.pad(resized[placement.shape]).astype(np.float32)
             return placement, network.run(grey)
 
-        with ThreadPoolExecutor(PASSES_AT_ONCE) as pool:
+        # Two at once halve the wait for a view that comes alone, and double a network's memory.
+        is_small = manifest.geometry.rows * manifest.geometry.columns <= SMALL_INPUT_PIXELS
+        with ThreadPoolExecutor(2 if is_small else 1) as pool:
             return list(pool.map(run_one, product(placements, self.networks)))
 
 

@@ -1,6 +1,7 @@
 """The one place that knows which inference runtime is used."""
 
 import os
+import threading
 from collections.abc import Sequence
 from functools import cache
 from types import ModuleType
@@ -15,12 +16,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 Array = NDArray[np.float32]
 
+_FIRST_USE = threading.Lock()  # a pool of memory can be registered only once
+
 
 class Network:
     """An ONNX graph in float32, on one thread: whole passes side by side scale better."""
 
     def __init__(self, weights: bytes, shape: Sequence[int], outputs: Sequence[str]) -> None:
-        onnxruntime = _library()
+        with _FIRST_USE:
+            onnxruntime = _library()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
