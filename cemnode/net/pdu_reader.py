@@ -1,14 +1,17 @@
 """Read PDUs within limits, and the bulk of an object without pynetdicom's copies of it."""
 
 import time
+from contextlib import suppress
+from select import select
 
 from pynetdicom.transport import AssociationSocket
 
 from cemnode.net.entity import MAX_PDU_BYTES
 from cemnode.net.pdu import MORE_OF_A_DATA_SET, P_DATA, PDU_HEAD, VALUE_HEAD
-from cemnode.net.streaming import NAP_SECONDS, StreamingMessages
+from cemnode.net.streaming import DOZE_SECONDS, NAP_SECONDS, StreamingMessages
 
 LARGEST_PDU_BYTES = 4 * MAX_PDU_BYTES  # some senders overlook what was agreed
+_ESTABLISHED = "Sta6"
 
 
 class PduReader(AssociationSocket):
@@ -19,11 +22,18 @@ class PduReader(AssociationSocket):
 
     @property
     def ready(self) -> bool:
-        """Asked every millisecond. While an object is being stored, sleep until the reply."""
-        outgoing = self.assoc.dul.to_provider_queue
+        """Asked every millisecond. Sleep until the reply that is owed, or the next request."""
+        dul, messages = self.assoc.dul, self.messages
+        outgoing = dul.to_provider_queue
         with outgoing.not_empty:
-            if self.messages.owes_reply and not outgoing.queue:
+            is_storing = messages.owes_reply or not messages.msg_queue.empty()
+            if is_storing and not outgoing.queue:
                 outgoing.not_empty.wait(NAP_SECONDS)
+        if super().ready:
+            return True
+        if not is_storing and self.socket and dul.state_machine.current_state == _ESTABLISHED:
+            with suppress(OSError, ValueError):  # it was closed meanwhile
+                select([self.socket], [], [], DOZE_SECONDS)
         return super().ready
 
     def recv(self, nr_bytes: int) -> bytearray:

@@ -17,6 +17,7 @@ from cemnode.net.entity import connection_of, hang_up
 from cemnode.net.inbox import Upload
 
 NAP_SECONDS = 0.05  # cut short by what is waited for
+DOZE_SECONDS = 0.01  # between objects, when a release or an abort may have to sit it out
 MAX_COMMAND_BYTES = 1 << 16
 MAX_UNANSWERED = 16  # requests; the standard allows one
 
@@ -86,7 +87,7 @@ class StreamingMessages(DIMSEServiceProvider):
     def get_msg(self, block: bool = False) -> Any:
         """pynetdicom asks every millisecond, which takes the interpreter from those at work."""
         try:
-            message = self.msg_queue.get(timeout=NAP_SECONDS if self.message else 0)
+            message = self.msg_queue.get(timeout=NAP_SECONDS if self.message else DOZE_SECONDS)
         except Empty:
             return None, None
         self.owes_reply = True
