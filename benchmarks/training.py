@@ -4,7 +4,6 @@ python -m benchmarks.training
 """
 
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -19,8 +18,8 @@ from cemtrain.replay import replayed
 from cemtrain.run import build_network
 from cemtrain.samples import Sample
 from cemtrain.train import Epochs, on_device
+from tests.training.commands import RECIPES
 
-RECIPES = Path(__file__).parents[1] / "training" / "recipes"
 STEPS = 40 if torch.cuda.is_available() else 2
 
 

@@ -34,7 +34,7 @@ class Breast:
         return self.frame.resize(self.pixels, shape)
 
     def sketched(self, shape: Shape) -> Picture:
-        """For display only. It is three times as quick, and may be off by a stored pixel."""
+        """For display only. It is quicker than `resized`, and may be off by a stored pixel."""
         rows, columns = (side // 2 for side in self.pixels.shape)
         if max(rows, columns) < max(shape):
             return self.resized(shape)
