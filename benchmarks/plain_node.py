@@ -21,9 +21,9 @@ from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from cemnode.analysis import bundle as bundles
 from cemnode.analysis.models import Models
-from cemnode.node import tasks
-from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import Pipeline
+from cemnode.pipeline import tasks
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import Pipeline
 from cemnode.reports import captures, measurement_report
 from cemnode.reports.encoding import include
 from cemnode.reports.identity import PRODUCT, Series, new_uid
@@ -55,7 +55,7 @@ class Eager:
         return [logits.softmax(0).detach().numpy(), torch.stack(maps).detach().numpy()]
 
 
-class InLine(tasks.Bench):
+class InLine(tasks.WorkerState):
     """Stands in for the worker processes."""
 
     def read(self, path):

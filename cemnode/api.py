@@ -10,9 +10,9 @@ from tqdm.auto import tqdm
 from cemnode.analysis.results import NOTICE, StudyResult
 from cemnode.config import every_core, read_config
 from cemnode.errors import CemnodeError
-from cemnode.node.batch import Batch
-from cemnode.node.discovery import TABLE_FILE, Reading, find_studies
-from cemnode.node.pipeline import open_pipeline
+from cemnode.pipeline.batch import Batch
+from cemnode.pipeline.discovery import TABLE_FILE, Reading, find_studies
+from cemnode.pipeline.study import open_pipeline
 from cemnode.spreadsheet import write_csv
 from cemnode.study.header import Listing
 

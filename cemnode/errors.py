@@ -56,15 +56,15 @@ class WorkerDied(CemnodeError):
     """A task ended its process. The message is "crashed" or "took too long"."""
 
 
-class Mishap(CemnodeError):
+class TransientError(CemnodeError):
     """Trouble that is not the study's fault, and may pass."""
 
 
-class WorkersUnavailable(Mishap):
+class WorkersUnavailable(TransientError):
     """No worker process can be had."""
 
 
-class StorageFault(Mishap):
+class StorageFault(TransientError):
     @classmethod
     def raise_for(cls, error: Exception) -> None:
         """If a parser's error is the disk's. A garbled length makes it seek before the start."""

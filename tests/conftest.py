@@ -7,9 +7,9 @@ import pytest
 from hypothesis import settings
 
 from cemnode.config import Config
-from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import open_pipeline
 from cemnode.phantom.study import simulate_study, write_study
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import open_pipeline
 from tests.support.images import SMALL
 from tests.support.nodes import started
 from tests.support.postgresql import new_database, postgresql

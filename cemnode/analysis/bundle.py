@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from cemnode.analysis.geometry import Placement
 from cemnode.analysis.manifest import MANIFESTS, BpeManifest, DetectorManifest, Member
-from cemnode.analysis.runtime import Array, Network
+from cemnode.analysis.runtime import Array, OnnxModel
 from cemnode.errors import BundleError
 from cemnode.imaging.channels import Channels, planes_of
 from cemnode.settings_file import describe
@@ -50,11 +50,11 @@ class Bundle(Generic[M]):
             raise BundleError(f"cannot use the bundle {folder}: {error}") from error
 
     @cached_property
-    def networks(self) -> list[Network]:
+    def networks(self) -> list[OnnxModel]:
         """Built on first use, so that only processes that run them pay for them."""
         shape = (len(self.manifest.channels), *self.manifest.geometry.shape)
         try:
-            return [Network(member, shape, self.manifest.outputs) for member in self.weights]
+            return [OnnxModel(member, shape, self.manifest.outputs) for member in self.weights]
         except BundleError as error:
             raise BundleError(f"cannot use the bundle {self.folder}: {error}") from error
 
@@ -65,7 +65,7 @@ class Bundle(Generic[M]):
         shapes = {placement.shape for placement in placements}
         resized = {shape: planes_of(channels, manifest.channels, shape) for shape in shapes}
 
-        def run_one(job: tuple[Placement, Network]) -> tuple[Placement, list[Array]]:
+        def run_one(job: tuple[Placement, OnnxModel]) -> tuple[Placement, list[Array]]:
             placement, network = job
             grey = placement.pad(resized[placement.shape]).astype(np.float32)
             return placement, network.run(grey)

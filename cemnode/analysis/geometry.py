@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from cemnode.analysis.boxes import Boxes
 from cemnode.errors import UnusableImage
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Picture, Shape
 from cemnode.settings_file import Strict
 
@@ -70,7 +70,7 @@ class Geometry(Strict):
     def shape(self) -> Shape:
         return self.rows, self.columns
 
-    def place(self, breast: Breast, each: Pass) -> Placement:
+    def place(self, breast: BreastCrop, each: Pass) -> Placement:
         shares = np.ones(2)
         if self.kind == "fixed_pixel":
             if breast.spacing_mm is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cemnode.analysis import bpe, lesions
+from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
 from cemnode.analysis.fusion import Scores, fuse
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
@@ -53,20 +53,22 @@ class Models:
         breast = channels[Role.RECOMBINED]
 
         manifest = self.detector.manifest
-        passes = lesions.detect(self.detector, channels)
-        boxes, scores = lesions.suppress(passes)
-        findings = [
+        passes = findings.detect(self.detector, channels)
+        boxes, scores = findings.suppress(passes)
+        found = [
             _finding(tuple(box.round(1)), round(score, 6), manifest.threshold, header)
             for box, score in zip(
                 breast.frame.boxes_to_stored(boxes), manifest.calibration.apply(scores), strict=True
             )
         ]
         grade, bpe_maps = bpe.grade(self.classifier, channels)
-        malignant = [lesions.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
-        benign = [lesions.heat(p.boxes, p.benign) for p in passes]
+        malignant = [
+            findings.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes
+        ]
+        benign = [findings.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
         picture = picture_of(breast, header)
-        return ViewAnalysis(view, grade, tuple(findings), breast.frame, picture, *heats, bpe_maps)
+        return ViewAnalysis(view, grade, tuple(found), breast.frame, picture, *heats, bpe_maps)
 
     def fused(self, views: Sequence[ViewAnalysis]) -> list[ViewAnalysis]:
         """The views of one study, with their scores weighed against each other."""

@@ -19,7 +19,7 @@ Array = NDArray[np.float32]
 _FIRST_USE = threading.Lock()  # a pool of memory can be registered only once
 
 
-class Network:
+class OnnxModel:
     """An ONNX graph in float32, on one thread: whole passes side by side scale better."""
 
     def __init__(self, weights: bytes, shape: Sequence[int], outputs: Sequence[str]) -> None:

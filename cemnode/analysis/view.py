@@ -5,7 +5,7 @@ from functools import cached_property
 
 from cemnode.analysis.results import Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Frame, Picture
 from cemnode.study.grouping import View
 from cemnode.study.header import Header
@@ -51,7 +51,7 @@ def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
     return frame.extent_mm(header.spacing_mm or (0.1, 0.1))
 
 
-def picture_of(breast: Breast, header: Header) -> Picture:
+def picture_of(breast: BreastCrop, header: Header) -> Picture:
     extent = _extent_mm(breast.frame, header)
     rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
     return breast.sketched((rows, columns))

@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 from cemnode.analysis.results import NOTICE, Status, StudyResult
 from cemnode.api import analyze
-from cemnode.node.batch import folder_name
+from cemnode.pipeline.batch import folder_name
 from cemnode.reports import wording
 
 

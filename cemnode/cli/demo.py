@@ -25,12 +25,12 @@ from cemnode.config import LOOPBACK, Config
 from cemnode.config.peers import Destination, Source
 from cemnode.errors import CemnodeError
 from cemnode.net.entity import application_entity, tcp_handlers
-from cemnode.net.sender import DicomSender
-from cemnode.node.batch import write_folder
-from cemnode.node.service import Node
+from cemnode.net.scu import DicomSender
 from cemnode.phantom.study import DEMO, simulate_study, write_study
+from cemnode.pipeline.batch import write_folder
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from cemnode.reports.outputs import Output, encode_outputs
+from cemnode.service.node import Node
 from cemnode.settings_file import describe
 
 PATIENCE_SECONDS = 120

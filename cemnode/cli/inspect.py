@@ -11,8 +11,8 @@ from cemnode.analysis.models import Models
 from cemnode.cli.terminal import plain
 from cemnode.config import Config, read_config
 from cemnode.errors import CemnodeError
-from cemnode.node.discovery import find_studies, read_headers
-from cemnode.node.files import ImageFile, read_attributes
+from cemnode.pipeline.discovery import find_studies, read_headers
+from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.study.attributes import texts
 from cemnode.study.grouping import Grouping, group_study
 from cemnode.study.pairing import basis

@@ -11,7 +11,7 @@ from cemnode.config import LOOPBACK, Config, is_remote, reachable, read_config
 from cemnode.config.peers import OrthancSettings
 from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc, open_orthanc
-from cemnode.node.backfill import Backfill
+from cemnode.service.backfill import Backfill
 from cemnode.store.data_folder import existing_store
 
 

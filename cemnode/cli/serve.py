@@ -12,10 +12,10 @@ from cemnode.analysis.results import NOTICE
 from cemnode.config import Config, read_config
 from cemnode.imports import importing
 from cemnode.logs import configure_logging
-from cemnode.node.workers import Workers
+from cemnode.pipeline.workers import Workers
 
 if TYPE_CHECKING:
-    from cemnode.node.service import Node
+    from cemnode.service.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def running(config: Config) -> Iterator[tuple["Node", str]]:
         with importing():  # only now, so that the workers do theirs meanwhile
             import pynetdicom
 
-            from cemnode.node.service import run_node
+            from cemnode.service.node import run_node
         pynetdicom._config.LOG_HANDLER_LEVEL = "none"  # it formats every PDU, even for no reader
         node, url = stack.enter_context(run_node(config, workers)), ""
         if config.console:

@@ -6,7 +6,7 @@ from werkzeug.exceptions import NotFound
 
 from cemnode.config import Config
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.preview import as_png
+from cemnode.reports.render.preview import as_png
 from cemnode.store.data_folder import Store
 from cemnode.store.states import State
 from cemnode.store.tables import OutputFile, Request

@@ -23,7 +23,7 @@ MIN_BREAST_PIXELS = 64  # along each side
 
 
 @dataclass(frozen=True)
-class Breast:
+class BreastCrop:
     """The breast at full resolution, not yet turned, with everything around it black."""
 
     pixels: Picture
@@ -42,14 +42,14 @@ class Breast:
         halved = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
         return self.frame.resize(np.asarray(halved, np.uint8), shape)
 
-    def same_region(self, other: Raster) -> "Breast":
+    def same_region(self, other: Raster) -> "BreastCrop":
         """The same breast in another image of the same matrix, such as the low-energy one."""
         pixels = self.frame.crop(other.displayed())
         inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
         return replace(self, pixels=pixels * inside)
 
 
-def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
+def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     if min(image.stored.shape) < MIN_BREAST_PIXELS:
         raise UnusableImage("the image is too small to hold a breast")
     step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
@@ -79,7 +79,7 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> Breast:
     if min(width, height) < MIN_BREAST_PIXELS:
         raise UnusableImage("the breast covers too few pixels")
     frame = Frame(int(xs[0]) + x, int(ys[0]) + y, width, height, orientation)
-    return Breast(pixels[y : y + height, x : x + width], frame)
+    return BreastCrop(pixels[y : y + height, x : x + width], frame)
 
 
 def _check_baseline(baseline: float, air: float | None, windowed: bool) -> None:

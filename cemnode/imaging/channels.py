@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cemnode.imaging.breast import Breast, find_breast
+from cemnode.imaging.breast import BreastCrop, find_breast
 from cemnode.imaging.frame import Orientation, Picture, Shape
 from cemnode.imaging.plausibility import check_recombined
 from cemnode.imaging.raster import Raster
 from cemnode.study.roles import Role
 
-Channels = Mapping[Role, Breast]
+Channels = Mapping[Role, BreastCrop]
 
 
 def cut_channels(

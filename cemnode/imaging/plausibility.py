@@ -3,7 +3,7 @@
 import numpy as np
 
 from cemnode.errors import UnusableImage
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 
 # In brackets, the extreme among the 812 public recombined images.
 MAX_FILL = 0.985  # share of the crop that is breast (0.93)
@@ -11,7 +11,7 @@ MAX_SATURATED = 0.33  # share of the breast at its brightest grey (0.17)
 MIN_SPREAD = 16  # grey levels from the 1st to the 99th percentile (36)
 
 
-def check_recombined(breast: Breast) -> None:
+def check_recombined(breast: BreastCrop) -> None:
     step = max(1, max(breast.pixels.shape) // 256)
     sample = breast.pixels[::step, ::step]
     tissue = sample[sample > 0]

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from cemnode.config.peers import Destination
 from cemnode.errors import DeliveryError
-from cemnode.net.sender import DicomSender, Send
+from cemnode.net.scu import DicomSender, Send
 from cemnode.reports.kinds import SOP_CLASSES
 
 _USUAL_FIX = "check its address, that it runs, and any firewall between"
@@ -35,7 +35,7 @@ class Sender(Protocol):
 
 def sender_for(own_title: str, to: Destination) -> Sender:
     if to.url:
-        from cemnode.net.dicomweb import WebSender  # most nodes need no HTTP client
+        from cemnode.net.stow import WebSender  # most nodes need no HTTP client
 
         return WebSender(to)
     return DicomSender(own_title, to)

@@ -11,8 +11,8 @@ from cemnode.reports.content import concept
 from cemnode.reports.encoding import Item, include, item
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
+from cemnode.reports.render.sheets import summary_sheet, view_sheet, with_note
 from cemnode.reports.report import Report
-from cemnode.reports.sheets import summary_sheet, view_sheet, with_note
 from cemnode.study.header import Header
 
 HEADER_BYTES = 20_000  # set aside for each capture

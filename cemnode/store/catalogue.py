@@ -10,7 +10,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.errors import UnknownStudy
 from cemnode.store.audit import Audit
 from cemnode.store.database import Database
-from cemnode.store.lines import DeliveryLine, EventLine, ImageLine, StudyLine, StudyStory
+from cemnode.store.lines import DeliveryLine, EventLine, ImageLine, StudyDetail, StudyLine
 from cemnode.store.states import State
 from cemnode.store.studies import Studies
 from cemnode.store.tables import (
@@ -64,7 +64,7 @@ class Catalogue:
             query = query.where(_ACTIVE.get(state, Study.status == state), _STATE.in_([state]))
         return self._lines(query.limit(limit).offset(offset))
 
-    def story(self, uid: str) -> StudyStory:
+    def story(self, uid: str) -> StudyDetail:
         studies = Studies(self.database)
         lines = self._lines(select(Study, _STATE).where(Study.uid == uid))
         if not (lines and (study := studies.find(uid))):
@@ -79,7 +79,7 @@ class Catalogue:
             deliveries = [_delivery_line(*row) for row in session.execute(sent)]
         events = Audit(self.database).events(uid)
         timeline = [EventLine(at=moment(e.at), action=e.action, detail=e.detail) for e in events]
-        return StudyStory(
+        return StudyDetail(
             **dict(lines[0]), result=result, images=images, deliveries=deliveries, timeline=timeline
         )
 

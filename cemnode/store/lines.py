@@ -43,7 +43,7 @@ class EventLine(BaseModel):
     detail: str
 
 
-class StudyStory(StudyLine):
+class StudyDetail(StudyLine):
     result: StudyResult | None
     images: list[ImageLine]
     deliveries: list[DeliveryLine]

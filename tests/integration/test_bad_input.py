@@ -8,9 +8,9 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from cemnode.cli.main import main
 from cemnode.errors import UnreadableObject
-from cemnode.node.files import ImageFile
 from cemnode.phantom.mammogram import Exposure, mammogram
 from cemnode.phantom.study import write_study
+from cemnode.pipeline.files import ImageFile
 from cemnode.reports.kinds import OutputKind
 from tests.support.images import REC, as_jpeg_2000, changed, parsed, report_text, with_pixels
 from tests.support.peers import dcmtk

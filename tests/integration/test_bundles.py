@@ -12,9 +12,9 @@ from cemnode.analysis.manifest import Fusion
 from cemnode.analysis.models import Models
 from cemnode.config import Config
 from cemnode.errors import BundleError
-from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import open_pipeline
 from cemnode.phantom.study import write_study
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import open_pipeline
 from tests.support.images import with_pixels
 
 FORMAT_1 = Path(__file__).parents[1] / "support" / "bundle-format-1"

@@ -8,7 +8,7 @@ from tests.support.images import changed
 
 
 def test_a_cohort_has_a_row_per_breast_and_resumes(study, tmp_path, monkeypatch):
-    monkeypatch.setattr("cemnode.node.batch.HEADERS_PER_TASK", 2)
+    monkeypatch.setattr("cemnode.pipeline.batch.HEADERS_PER_TASK", 2)
 
     def write(uid, *images):
         named = [changed(image, StudyInstanceUID=uid, PatientID="=1+1") for image in images]

@@ -8,7 +8,7 @@ from pynetdicom import AE, evt
 from pynetdicom.dsutils import encode
 
 from cemnode.config.peers import Destination
-from cemnode.net.sender import DicomSender
+from cemnode.net.scu import DicomSender
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from tests.support.nodes import scripted_pacs

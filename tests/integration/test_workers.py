@@ -39,6 +39,6 @@ def test_a_worker_that_is_killed_at_work_blames_no_image(start, study, pipeline)
 
 
 def test_a_worker_imports_no_library_that_it_can_do_without():
-    script = "import sys, cemnode.node.tasks; print(*sys.modules)"
+    script = "import sys, cemnode.pipeline.tasks; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {"highdicom", "pydicom.sr", "pynetdicom", "sqlalchemy"}.isdisjoint(modules)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Frame, Orientation
 from cemtrain.augmentation import artefacts
 from cemtrain.augmentation.acquisition import reposition
@@ -73,7 +73,9 @@ def test_simulated_enhancement_has_the_papers_texture_length():
     flat, spacing = torch.full((9, 1, 470, 260), 60.0), USUAL_HEIGHT_MM / 470
     pictures = add_to_recombined(flat, 12 * uptake(flat, torch.tensor(1.0))).round().byte().numpy()
     frame = Frame(0, 0, 260, 470, Orientation())
-    lengths = [texture_length_mm(Breast(each[0], frame, (spacing, spacing))) for each in pictures]
+    lengths = [
+        texture_length_mm(BreastCrop(each[0], frame, (spacing, spacing))) for each in pictures
+    ]
     assert 3 <= np.median(lengths) <= 4.5
 
 

@@ -9,7 +9,7 @@ import torch
 from scipy import stats
 
 from cemnode.analysis.geometry import Pass
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Frame, Orientation
 from cemtrain.batch import Batch
 from cemtrain.bpe import losses
@@ -82,7 +82,7 @@ def test_outlines_follow_the_papers_geometry(data):
     assert sample.pixels.shape == (2, 285, 239)
     assert not sample.pixels[:, :, 100:].any()
     assert sample.pixels[1][sample.lesions > 0].mean() > 100
-    breast = Breast(None, Frame(0, 0, 1000, 2000, Orientation()), (0.1, 0.1))
+    breast = BreastCrop(None, Frame(0, 0, 1000, 2000, Orientation()), (0.1, 0.1))
     finer = replace(breast, spacing_mm=(0.07, 0.07))
     shapes = [recipe.input_geometry.place(each, Pass()).shape for each in (breast, finer)]
     assert shapes == [(200, 100), (140, 70)]
@@ -93,7 +93,7 @@ def test_texture_length_of_blurred_noise(sigma_mm):
     noise = np.random.default_rng(0).standard_normal((800, 600))
     blurred = cv2.GaussianBlur(noise, (0, 0), sigma_mm / 0.25)
     picture = (128 + 20 * blurred / blurred.std()).astype(np.uint8)
-    breast = Breast(picture, Frame(0, 0, 600, 800, Orientation()), (0.25, 0.25))
+    breast = BreastCrop(picture, Frame(0, 0, 600, 800, Orientation()), (0.25, 0.25))
     # Its autocorrelation is a Gaussian of sigma times root two; removing the trend shortens it.
     assert texture_length_mm(breast) == pytest.approx(4 * log(2) ** 0.5 * sigma_mm, rel=0.1)
 

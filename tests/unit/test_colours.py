@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cemnode.reports.drawing import BLUE, OPACITY, RED, VIOLET
+from cemnode.reports.render.drawing import BLUE, OPACITY, RED, VIOLET
 
 # Viénot, Brettel and Mollon 1999, on linear RGB.
 DICHROMATS = {

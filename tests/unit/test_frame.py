@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cemnode.imaging.breast import BASELINE_GREY, Breast, find_breast
+from cemnode.imaging.breast import BASELINE_GREY, BreastCrop, find_breast
 from cemnode.imaging.frame import Frame, Orientation
 from cemnode.imaging.raster import Raster
 
@@ -57,7 +57,7 @@ def test_the_found_frame_maps_a_spot_back_wherever_the_breast_lies(turn, length,
 @given(orientations, st.integers(200, 300), st.integers(200, 260), st.integers(40, 200))
 def test_a_sketch_shows_what_the_exact_resize_does(turn, rows, columns, side):
     pixels = cv2.GaussianBlur(half_disc()[:rows, :columns], (0, 0), 5)
-    breast = Breast(pixels, Frame(0, 0, columns, rows, turn))
+    breast = BreastCrop(pixels, Frame(0, 0, columns, rows, turn))
     sketch, exact = (draw((side, side // 2)) for draw in (breast.sketched, breast.resized))
     assert np.abs(sketch.astype(int) - exact).max() <= 10  # the edge rises 5 levels a pixel
 

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from cemnode.analysis.geometry import Geometry, Pass
 from cemnode.errors import UnusableImage
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Frame, Orientation
 
 PAPER = Geometry(kind="fixed_pixel", rows=570, columns=479)
 
 
 def breast(rows, columns, spacing=(0.1, 0.1), transpose=False):
-    return Breast(None, Frame(0, 0, columns, rows, Orientation(transpose)), spacing)
+    return BreastCrop(None, Frame(0, 0, columns, rows, Orientation(transpose)), spacing)
 
 
 @pytest.mark.parametrize(

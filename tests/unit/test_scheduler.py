@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from cemnode.node.scheduler import LONGEST_OVERTIME_SECONDS, Scheduler
-from cemnode.node.transfers import InFlight, Transfers
+from cemnode.service.scheduler import LONGEST_OVERTIME_SECONDS, Scheduler
+from cemnode.service.transfers import InFlight, Transfers
 
 QUIET = 120
 
@@ -12,7 +12,9 @@ QUIET = 120
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000)
     for module in ("scheduler", "transfers"):
-        monkeypatch.setattr(f"cemnode.node.{module}.time", SimpleNamespace(time=lambda: clock.now))
+        monkeypatch.setattr(
+            f"cemnode.service.{module}.time", SimpleNamespace(time=lambda: clock.now)
+        )
     return clock
 
 

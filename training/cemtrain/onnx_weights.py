@@ -35,7 +35,7 @@ def to_onnx(network: Network, examples: list[Picture]) -> bytes:
     _store_as_half(model.graph)
     weights = model.SerializeToString()
 
-    served = runtime.Network(weights, examples[0].shape, ["scores"])
+    served = runtime.OnnxModel(weights, examples[0].shape, ["scores"])
     if (gap := score_gap(network, served, examples, ["scores"])) > SCORE_TOLERANCE:
         raise DataError(f"the exported scores differ from the checkpoint's by {gap:.3f}")
     return weights
@@ -43,7 +43,7 @@ def to_onnx(network: Network, examples: list[Picture]) -> bytes:
 
 @torch.no_grad()
 def score_gap(
-    network: Network, served: runtime.Network, examples: Sequence[Picture], outputs: Sequence[str]
+    network: Network, served: runtime.OnnxModel, examples: Sequence[Picture], outputs: Sequence[str]
 ) -> float:
     """`outputs` names what `served` gives."""
     gaps = []

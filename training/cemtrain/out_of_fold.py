@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cemnode.analysis import bpe, lesions
+from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, M
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.errors import UnusableImage
@@ -66,14 +66,14 @@ def detect(
         channels = (
             _from_dicom(case, *pictures, condition) if condition else channels_of(case, *pictures)
         )
-        passes = lesions.detect(bundle, channels)
+        passes = findings.detect(bundle, channels)
     except UnusableImage:
         return Detection(case, truth, np.empty((0, 4)), np.empty(0))
-    boxes, scores = lesions.suppress(passes)
+    boxes, scores = findings.suppress(passes)
     boxes = channels[Role.RECOMBINED].frame.boxes_to_stored(boxes)
     if condition:
         boxes = condition.boxes_to_picture(boxes, case, shape)
-    return Detection(case, truth, boxes, scores, lesions.low_energy_logit(passes))
+    return Detection(case, truth, boxes, scores, findings.low_energy_logit(passes))
 
 
 def grade(bundle: Bundle[BpeManifest], dataset: Dataset, case: Case) -> Grading:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cemnode.errors import UnusableImage
-from cemnode.imaging.breast import BACKGROUND_TOLERANCE, Breast
+from cemnode.imaging.breast import BACKGROUND_TOLERANCE, BreastCrop
 from cemnode.imaging.channels import Channels, cut_channels
 from cemnode.imaging.frame import Picture, Shape
 from cemnode.imaging.raster import Raster
@@ -39,7 +39,7 @@ def channels_of(case: Case, recombined: Picture, low_energy: Picture | None) -> 
         raise UnusableImage(case.cutout.refusal)
     pictures = {Role.RECOMBINED: recombined, Role.LOW_ENERGY: low_energy}
     frame = whole_frame(recombined, case.side)
-    return {role: Breast(p, frame, spacing) for role, p in pictures.items() if p is not None}
+    return {role: BreastCrop(p, frame, spacing) for role, p in pictures.items() if p is not None}
 
 
 def extent_of(case: Case, shape: Shape) -> tuple[float, float] | None:

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import fftconvolve
 
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 
 CELL_MM = 0.5
 TREND_MM = 10  # slower changes, such as the rim, are not texture
@@ -13,7 +13,7 @@ SKIN_MM = 10
 LONGEST_MM = 30
 
 
-def texture_length_mm(breast: Breast) -> float:
+def texture_length_mm(breast: BreastCrop) -> float:
     """Twice the distance up to which the autocorrelation stays above a half (Ripaud et al.)."""
     assert breast.spacing_mm
     rows, columns = (round(mm / CELL_MM) for mm in breast.frame.extent_mm(breast.spacing_mm))

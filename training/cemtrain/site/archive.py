@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from cemnode.node.discovery import find_studies, read_headers
-from cemnode.node.files import paths_by_uid
+from cemnode.pipeline.discovery import find_studies, read_headers
+from cemnode.pipeline.files import paths_by_uid
 from cemnode.study.grouping import View, group_study
 from cemnode.study.header import Header
 from cemnode.study.roles import Role, SiteRule

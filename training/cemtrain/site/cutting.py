@@ -11,10 +11,10 @@ import numpy as np
 
 from cemnode.analysis.results import Box
 from cemnode.errors import UnusableImage
-from cemnode.imaging.breast import Breast
+from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.channels import cut_channels
 from cemnode.imaging.frame import Frame, Orientation, Picture
-from cemnode.node.tasks import Decoder
+from cemnode.pipeline.tasks import Decoder
 from cemnode.study.grouping import View
 from cemnode.study.roles import Role
 from cemtrain.dataset import Polygon, whole_frame
@@ -63,7 +63,7 @@ def cut_out(
     )
 
 
-def _hung(breast: Breast, side: str) -> Picture:
+def _hung(breast: BreastCrop, side: str) -> Picture:
     upright = breast.frame.orientation.apply(breast.pixels)
     return np.ascontiguousarray(whole_frame(upright, side).orientation.undo(upright))
 

@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from cemnode.config import Config, every_core
 from cemnode.errors import InternalError, UnusableImage, WorkerDied
-from cemnode.node import tasks
-from cemnode.node.files import read_attributes
-from cemnode.node.workers import Workers
+from cemnode.pipeline import tasks
+from cemnode.pipeline.files import read_attributes
+from cemnode.pipeline.workers import Workers
 from cemnode.spreadsheet import write_csv
 from cemnode.study.attributes import text
 from cemtrain.dataset import Case, Cutout, Dataset

@@ -14,13 +14,13 @@ from pydantic import ValidationError
 from cemnode import __version__
 from cemnode.analysis.results import Status, StudyResult
 from cemnode.config import Config
-from cemnode.node import tasks
-from cemnode.node.discovery import OWN_FILE, STAMP_FILE, Reading, read_headers
-from cemnode.node.files import ImageFile
-from cemnode.node.pipeline import Pipeline, crashed
+from cemnode.pipeline import tasks
+from cemnode.pipeline.discovery import OWN_FILE, STAMP_FILE, Reading, read_headers
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output
-from cemnode.reports.preview import as_png
+from cemnode.reports.render.preview import as_png
 
 HEADERS_PER_TASK = 200
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cemnode.analysis.lesions import HEAT_SHAPE, Candidates, heat, suppress
+from cemnode.analysis.findings import HEAT_SHAPE, Candidates, heat, suppress
 
 A, B = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
 

@@ -22,9 +22,9 @@ from cemnode.errors import (
     WorkerDied,
     WorkersUnavailable,
 )
-from cemnode.node import tasks
-from cemnode.node.files import ImageFile, paths_by_uid
-from cemnode.node.workers import Workers
+from cemnode.pipeline import tasks
+from cemnode.pipeline.files import ImageFile, paths_by_uid
+from cemnode.pipeline.workers import Workers
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.reports.report import Contents
@@ -127,7 +127,7 @@ def open_pipeline(config: Config) -> Iterator[Pipeline]:
 
 def start_pipeline(config: Config, workers: Workers) -> Pipeline:
     models = Models.read(config.models.detector, config.models.bpe)
-    workers.start(tasks.Bench(config.limits.decode_seconds, models))
+    workers.start(tasks.WorkerState(config.limits.decode_seconds, models))
     return Pipeline(models, workers, config.results.heatmap_megabytes)
 
 

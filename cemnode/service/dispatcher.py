@@ -1,4 +1,4 @@
-"""Process due studies side by side, each in one process only, and try again after a mishap."""
+"""Process due studies side by side, each in one process only, and retry transient errors."""
 
 import logging
 import time
@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from cemnode.analysis.aggregate import failed
-from cemnode.errors import Mishap
-from cemnode.node.processor import Processor
+from cemnode.errors import TransientError
+from cemnode.service.processor import Processor
 from cemnode.store.studies import Conclusion
 from cemnode.store.tables import Study
 
@@ -73,15 +73,15 @@ class Dispatcher:
     def _process(self, study: Study, failing_since: float) -> None:
         try:
             self._processor.process(study)
-        except Mishap as mishap:
+        except TransientError as error:
             if self._is_stopping:
                 return
             lasted = time.time() - failing_since
             if lasted > PATIENCE_SECONDS:
-                self._processor.conclude(study, Conclusion(failed(study.uid, str(mishap))))
+                self._processor.conclude(study, Conclusion(failed(study.uid, str(error))))
                 return
             pause = min(max(lasted, LOOK_AGAIN_SECONDS), LONGEST_PAUSE_SECONDS)
             self._setbacks[study.uid] = _Setback(time.time() + pause, failing_since)
-            log.warning("study %r will be tried again: %s", study.uid, mishap)
+            log.warning("study %r will be tried again: %s", study.uid, error)
             self._processor.metrics.failure("analysis delayed")
-            self._data.studies.delay(study, f"will be tried again: {mishap}")
+            self._data.studies.delay(study, f"will be tried again: {error}")

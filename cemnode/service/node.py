@@ -10,19 +10,19 @@ from cemnode.analysis.models import Models
 from cemnode.config import Config
 from cemnode.errors import ConfigError
 from cemnode.net.destinations import sender_for
-from cemnode.net.receiver import listen
-from cemnode.node.courier import Courier
-from cemnode.node.dispatcher import Dispatcher
-from cemnode.node.files import ImageFile
-from cemnode.node.housekeeping import Housekeeping
-from cemnode.node.intake import Intake
-from cemnode.node.loop import Loop
-from cemnode.node.metrics import Metrics
-from cemnode.node.pipeline import start_pipeline
-from cemnode.node.presence import Presence
-from cemnode.node.processor import Processor
-from cemnode.node.scheduler import Scheduler
-from cemnode.node.workers import Workers
+from cemnode.net.scp import listen
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import start_pipeline
+from cemnode.pipeline.workers import Workers
+from cemnode.service.courier import Courier
+from cemnode.service.dispatcher import Dispatcher
+from cemnode.service.housekeeping import Housekeeping
+from cemnode.service.intake import Intake
+from cemnode.service.loop import Loop
+from cemnode.service.metrics import Metrics
+from cemnode.service.presence import Presence
+from cemnode.service.processor import Processor
+from cemnode.service.scheduler import Scheduler
 from cemnode.store.data_folder import Store, open_store
 
 MAX_CONSIDERED = 500  # waiting studies, longest quiet first

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from cemnode.node.transfers import InFlight, Transfers
+from cemnode.service.transfers import InFlight, Transfers
 from cemnode.store.leases import Leases
 
 BEAT_SECONDS = 1

@@ -13,7 +13,7 @@ import urllib3
 from cemnode.config.peers import ClientTls, Destination
 from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.entity import CONNECT_SECONDS
-from cemnode.net.sender import Send
+from cemnode.net.scu import Send
 from cemnode.net.tls import client_context, describe
 
 ANSWER_SECONDS = 30

@@ -6,7 +6,7 @@ from cemnode.analysis.bpe import local_grade
 from cemnode.analysis.results import NOTICE
 from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports import wording
-from cemnode.reports.drawing import (
+from cemnode.reports.render.drawing import (
     BLUE,
     GREY,
     RED,

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, Mishap
-from cemnode.node.files import ImageFile
-from cemnode.node.metrics import Metrics
-from cemnode.node.pipeline import Pipeline, crashed
-from cemnode.node.tasks import spooled
-from cemnode.node.versions import objection
+from cemnode.errors import CemnodeError, TransientError
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import Pipeline, crashed
+from cemnode.pipeline.tasks import spooled
+from cemnode.service.metrics import Metrics
+from cemnode.service.versions import objection
 from cemnode.store.data_folder import Store
 from cemnode.store.history import History
 from cemnode.store.outbox import deliveries_for
@@ -44,11 +44,11 @@ class Processor:
         return grouping.has_standard_views and not expects_more
 
     def process(self, study: Study) -> None:
-        """Raises `Mishap` for what is not the study's fault."""
+        """Raises `TransientError` for what is not the study's fault."""
         images, history = self.data.images.of(study), self.data.studies.history(study)
         try:
             conclusion = self._analyse(study, images, history)
-        except Mishap:
+        except TransientError:
             raise
         except Exception as error:  # one study must not hold up the queue
             conclusion = Conclusion(crashed(study.uid, error))

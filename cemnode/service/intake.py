@@ -12,10 +12,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from cemnode.config import Limits
 from cemnode.errors import CemnodeError, OutOfResources
 from cemnode.net.inbox import Peer
-from cemnode.node.files import ImageFile
-from cemnode.node.metrics import Metrics
-from cemnode.node.pipeline import Pipeline
-from cemnode.node.presence import Presence
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.study import Pipeline
+from cemnode.service.metrics import Metrics
+from cemnode.service.presence import Presence
 from cemnode.store.audit import Action
 from cemnode.store.data_folder import Store
 from cemnode.store.images import Arrival

@@ -117,7 +117,7 @@ class _Process:
         self._pipe, theirs = Pipe()
         with theirs:
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "cemnode.node.worker_main", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "cemnode.pipeline.worker_main", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=_ENVIRONMENT | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

@@ -14,8 +14,8 @@ from cemnode.analysis.view import ViewAnalysis
 from cemnode.errors import StorageFault, UnusableImage
 from cemnode.imaging.decode import read_raster
 from cemnode.imaging.raster import Raster
-from cemnode.node.discovery import Reading, read_headers
-from cemnode.node.files import ImageFile, read_attributes
+from cemnode.pipeline.discovery import Reading, read_headers
+from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output, build_outputs
 from cemnode.reports.report import Contents, Report
@@ -60,7 +60,7 @@ class Decoder:
 
 
 @dataclass(frozen=True)
-class Bench(Decoder):
+class WorkerState(Decoder):
     """What each worker of a node holds."""
 
     models: Models
@@ -70,24 +70,26 @@ class Bench(Decoder):
         self.models.prepare()
 
 
-def headers(_: Bench, paths: Sequence[Path], rules: Sequence[SiteRule]) -> list[Reading]:
+def headers(_: WorkerState, paths: Sequence[Path], rules: Sequence[SiteRule]) -> list[Reading]:
     return list(read_headers(paths, rules))
 
 
-def analyse_view(bench: Bench, view: View, copies: Mapping[str, Sequence[Path]]) -> ViewAnalysis:
-    return bench.models.analyse(view, lambda header: bench.read_agreed(copies[header.uid]))
+def analyse_view(
+    state: WorkerState, view: View, copies: Mapping[str, Sequence[Path]]
+) -> ViewAnalysis:
+    return state.models.analyse(view, lambda header: state.read_agreed(copies[header.uid]))
 
 
-def pixels_differ(bench: Bench, first: Path, second: Path) -> bool:
+def pixels_differ(state: WorkerState, first: Path, second: Path) -> bool:
     """A copy that cannot be read contradicts nothing."""
     try:
-        return _differ(bench.read(first), bench.read(second))
+        return _differ(state.read(first), state.read(second))
     except UnusableImage:
         return False
 
 
 def build(
-    bench: Bench,
+    state: WorkerState,
     contents: Contents,
     files: Sequence[ImageFile],
     kinds: Collection[OutputKind],
@@ -96,7 +98,7 @@ def build(
     paths = {file.header.uid: file.path for file in files}
     report = Report(
         **vars(contents),
-        models=bench.models,
+        models=state.models,
         sources={file.header.uid: file.header for file in files},
         read_attributes=lambda uid: read_attributes(paths[uid]),
     )

@@ -12,7 +12,7 @@ from cemnode.errors import CemnodeError, InternalError
 from cemnode.imports import importing
 from cemnode.logs import configure_logging, quieten_dicom_libraries
 
-log = logging.getLogger("cemnode.node.worker")
+log = logging.getLogger("cemnode.pipeline.worker")
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     configure_logging()
     with importing():  # while the parent is busy with its own
         quieten_dicom_libraries()
-        import cemnode.node.tasks  # noqa: F401
+        import cemnode.pipeline.tasks  # noqa: F401
     with Connection(int(sys.argv[1])) as pipe, suppress(EOFError, ConnectionError):
         state = pipe.recv()
         pipe.send(_outcome(state.prepare))

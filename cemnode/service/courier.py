@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
 from cemnode.net.destinations import Sender
-from cemnode.node.metrics import Metrics
-from cemnode.node.scheduler import POLL_SECONDS
+from cemnode.service.metrics import Metrics
+from cemnode.service.scheduler import POLL_SECONDS
 from cemnode.store.data_folder import Store
 from cemnode.store.outbox import Outbox
 from cemnode.store.tables import Delivery

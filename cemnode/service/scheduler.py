@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cemnode.node.transfers import InFlight
+from cemnode.service.transfers import InFlight
 from cemnode.store.tables import Study
 
 POLL_SECONDS = 1  # for what other processes have received or asked for

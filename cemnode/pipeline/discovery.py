@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cemnode.errors import CemnodeError, StorageFault, UnreadableObject
-from cemnode.node.files import ImageFile
+from cemnode.pipeline.files import ImageFile
 from cemnode.reports.kinds import OutputKind
 from cemnode.study.roles import SiteRule
 

@@ -1,1 +1,0 @@
-"""The pipeline, and the service that runs it on what is received."""

@@ -1,0 +1,1 @@
+"""Files in, result and outputs out. It uses worker processes, and no database."""

@@ -1,0 +1,1 @@
+"""The sheets that the heat-map captures show."""

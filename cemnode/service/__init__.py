@@ -1,0 +1,1 @@
+"""The running node: intake, scheduling, versions, delivery and housekeeping."""
