@@ -1,7 +1,7 @@
 """The pair of bundles in use, and the analysis of one view with them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +10,8 @@ from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
 from cemnode.analysis.fusion import Scores, fuse
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.results import Box, Finding
-from cemnode.analysis.view import ViewAnalysis, picture_of
+from cemnode.analysis.results import Box, Finding, ViewResult
+from cemnode.analysis.view import ImageAnalysis, Maps, ViewAnalysis, picture_of
 from cemnode.imaging.channels import cut_channels
 from cemnode.imaging.frame import Orientation
 from cemnode.imaging.raster import Raster
@@ -44,11 +44,15 @@ class Models:
     def channels(self) -> set[Role]:
         return {role for manifest in self.manifests for role in manifest.channels}
 
-    def analyse(self, view: View, read: Callable[[Header], Raster]) -> ViewAnalysis:
-        """Raises `UnusableImage`. Only the channels that a bundle needs are read."""
-        header, partner = view.recombined, view.low_energy
+    def analyse(
+        self, header: Header, partner: Header | None, read: Callable[[Header], Raster]
+    ) -> ImageAnalysis:
+        """Analyse a REC image. Its LE `partner` is read only if a bundle needs it.
+
+        Raises `UnusableImage`.
+        """
         low = read(partner) if partner and Role.LOW_ENERGY in self.channels else None
-        stated = Orientation.from_dicom(header.orientation, view.position.laterality)
+        stated = Orientation.from_dicom(header.orientation, header.position.laterality)
         channels = cut_channels(read(header), low, stated, header.spacing_mm)
         breast = channels[Role.RECOMBINED]
 
@@ -67,17 +71,18 @@ class Models:
         ]
         benign = [findings.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
-        picture = picture_of(breast, header)
-        return ViewAnalysis(view, grade, tuple(found), breast.frame, picture, *heats, bpe_maps)
+        maps = Maps(breast.frame, picture_of(breast, header), *heats, bpe_maps)
+        return ImageAnalysis(grade, tuple(found), maps)
 
-    def fused(self, views: Sequence[ViewAnalysis]) -> list[ViewAnalysis]:
+    def fused(self, analysed: Sequence[tuple[View, ImageAnalysis]]) -> list[ViewAnalysis]:
         """The views of one study, with their scores weighed against each other."""
         manifest = self.detector.manifest
-        sides = [view.view.position.laterality for view in views]
-        alone = [np.array([finding.score for finding in view.findings]) for view in views]
+        sides = [view.position.laterality for view, _ in analysed]
+        alone = [np.array([each.score for each in image.findings]) for _, image in analysed]
+        fused = fuse(manifest.fusion, sides, alone)
         return [
-            _rescored(view, scores, manifest.threshold)
-            for view, scores in zip(views, fuse(manifest.fusion, sides, alone), strict=True)
+            ViewAnalysis(view, _view_result(view, image, scores, manifest.threshold), image)
+            for (view, image), scores in zip(analysed, fused, strict=True)
         ]
 
 
@@ -90,11 +95,19 @@ def _finding(box: Box, score: float, threshold: float, header: Header) -> Findin
     return Finding(box=box, score=score, view_score=score, reported=reported, size_mm=size)
 
 
-def _rescored(view: ViewAnalysis, scores: Scores, threshold: float) -> ViewAnalysis:
+def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: float) -> ViewResult:
     findings = tuple(
         finding.model_copy(update={"score": score, "reported": score >= threshold})
-        for finding, score in zip(view.findings, scores.round(6).tolist(), strict=True)
+        for finding, score in zip(image.findings, scores.round(6).tolist(), strict=True)
     )
-    gain = scores.max(initial=0) / max(view.result.score, 1e-6)
-    heat = (view.malignant_heat * np.float32(gain)).clip(max=1)
-    return replace(view, findings=findings, malignant_heat=heat)
+    return ViewResult(
+        label=view.label,
+        laterality=view.position.laterality,
+        view=view.position.view,
+        modifiers=view.position.modifiers,
+        recombined_uid=view.recombined.uid,
+        low_energy_uid=view.low_energy.uid if view.low_energy else None,
+        high_energy_uid=view.high_energy.uid if view.high_energy else None,
+        bpe=image.bpe,
+        findings=findings,
+    )

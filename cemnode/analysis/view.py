@@ -1,7 +1,8 @@
-"""What the analysis of one view leaves for the outputs."""
+"""What the models make of one image, and of that image as a view of its study."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from cemnode.analysis.results import Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
@@ -14,44 +15,78 @@ PICTURE_SIDE = 720  # the most that a capture shows
 
 
 @dataclass(frozen=True)
-class ViewAnalysis:
-    """A view's result, with what captures are drawn from. The arrays all span `frame`."""
+class Maps:
+    """What captures are drawn from. The arrays all span `frame`, and only workers read them."""
 
-    view: View
-    bpe: Bpe
-    findings: tuple[Finding, ...]
     frame: Frame
     picture: Picture
     malignant_heat: Array
     benign_heat: Array
-    bpe_maps: Array  # by row, column and grade
+    bpe: Array  # by row, column and grade
 
-    @cached_property
-    def result(self) -> ViewResult:
-        view = self.view
-        return ViewResult(
-            label=view.label,
-            laterality=view.position.laterality,
-            view=view.position.view,
-            modifiers=view.position.modifiers,
-            recombined_uid=view.recombined.uid,
-            low_energy_uid=view.low_energy.uid if view.low_energy else None,
-            high_energy_uid=view.high_energy.uid if view.high_energy else None,
-            bpe=self.bpe,
-            findings=self.findings,
-        )
+
+@dataclass(frozen=True)
+class ImageAnalysis:
+    """One exposure by itself. It knows nothing of its study, so it can be made on arrival."""
+
+    bpe: Bpe
+    findings: tuple[Finding, ...]  # strongest first, scored from this image alone
+    maps: Maps = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ViewAnalysis:
+    """An image's analysis in its place in the study. `result` has the fused scores."""
+
+    view: View
+    result: ViewResult
+    image: ImageAnalysis
+
+    @property
+    def bpe(self) -> Bpe:
+        """The grade of this view."""
+        return self.result.bpe
+
+    @property
+    def frame(self) -> Frame:
+        """The breast's place in the stored matrix."""
+        return self.image.maps.frame
+
+    @property
+    def picture(self) -> Picture:
+        """The breast in grey, at the size of a capture."""
+        return self.image.maps.picture
+
+    @property
+    def malignant_heat(self) -> Array:
+        """The suspicion of malignancy, scaled so that its peak follows the fused score."""
+        alone = max((finding.score for finding in self.image.findings), default=0)
+        gain = np.float32(self.result.score / max(alone, 1e-6))
+        return (self.image.maps.malignant_heat * gain).clip(max=1)
+
+    @property
+    def benign_heat(self) -> Array:
+        """Where the detector saw benign enhancement."""
+        return self.image.maps.benign_heat
+
+    @property
+    def bpe_maps(self) -> Array:
+        """The class activation maps, by row, column and grade."""
+        return self.image.maps.bpe
 
     @property
     def extent_mm(self) -> tuple[float, float]:
+        """The height and width of the breast as hung."""
         return _extent_mm(self.frame, self.view.recombined)
 
 
-def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
-    """Height and width as hung. It only lays out captures, so a usual spacing may stand in."""
-    return frame.extent_mm(header.spacing_mm or (0.1, 0.1))
-
-
 def picture_of(breast: BreastCrop, header: Header) -> Picture:
+    """The breast in its true proportions, with `PICTURE_SIDE` pixels on its longer side."""
     extent = _extent_mm(breast.frame, header)
     rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
     return breast.sketched((rows, columns))
+
+
+def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
+    """It only lays out captures, so a usual spacing may stand in for a missing one."""
+    return frame.extent_mm(header.spacing_mm or (0.1, 0.1))

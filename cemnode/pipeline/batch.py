@@ -57,7 +57,7 @@ class Batch:
             return earlier
         try:
             analysis = self.pipeline.analyse(files)
-            result, outputs = analysis.result, self.pipeline.outputs(analysis, self.kinds, list)
+            result, outputs = analysis.result, self.pipeline.build(analysis, self.kinds)
         except Exception as error:  # one study must not end the batch
             result, outputs = crashed(uid, error), []
         if folder:

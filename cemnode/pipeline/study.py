@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from cemnode.analysis.aggregate import aggregate, failed
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
-from cemnode.analysis.view import ViewAnalysis
+from cemnode.analysis.view import ImageAnalysis, ViewAnalysis
 from cemnode.config import Config
 from cemnode.errors import (
     CemnodeError,
@@ -54,7 +54,7 @@ class StudyAnalysis:
 class Pipeline:
     def __init__(self, models: Models, workers: Workers, heatmap_megabytes: float) -> None:
         self.models, self.workers, self._heatmap_megabytes = models, workers, heatmap_megabytes
-        self._begun: dict[Path, tuple[float, Future[ViewAnalysis]]] = {}
+        self._begun: dict[Path, tuple[float, Future[ImageAnalysis]]] = {}
         self._lock = threading.Lock()
 
     def group(self, files: Sequence[ImageFile]) -> Grouping:
@@ -67,29 +67,48 @@ class Pipeline:
             with self._lock, suppress(WorkersUnavailable):
                 self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
                 if len(self._begun) < MAX_BEGUN:
-                    future = self.workers.submit(tasks.analyse_view, view, paths_by_uid([file]))
-                    self._begun[file.path] = now, future
+                    self._begun[file.path] = now, self._submit(view, paths_by_uid([file]))
 
-    def forget(self, path: Path) -> Future[ViewAnalysis] | None:
+    def forget(self, path: Path) -> Future[ImageAnalysis] | None:
+        """Drop the early analysis of this file. Returns it, if there was one."""
         with self._lock:
             return self._begun.pop(path, (0, None))[1]
 
     def analyse(self, files: Sequence[ImageFile]) -> StudyAnalysis:
-        grouping, copies = self.group(files), paths_by_uid(files)
+        """The result of one study. Raises `TransientError` for what is not the study's fault."""
+        grouping = self.group(files)
+        copies = paths_by_uid(files)
         begun = {file.path: self.forget(file.path) for file in files}
 
-        def start(view: View) -> Future[ViewAnalysis]:
+        def start(view: View) -> Future[ImageAnalysis]:
             first, *others = copies[view.recombined.uid]
             early = None if others else begun[first]
-            return early or self.workers.submit(tasks.analyse_view, view, copies)
+            return early or self._submit(view, copies)
 
         futures = [start(view) for view in grouping.views]
-        outcomes = list(map(_outcome, grouping.views, futures))
-        views = self.models.fused([each for each in outcomes if isinstance(each, ViewAnalysis)])
-        failures = [outcome for outcome in outcomes if isinstance(outcome, Omission)]
+        outcomes = [
+            (view, _outcome(view, future))
+            for view, future in zip(grouping.views, futures, strict=True)
+        ]
+        analysed = [(view, each) for view, each in outcomes if isinstance(each, ImageAnalysis)]
+        failures = [each for _, each in outcomes if isinstance(each, Omission)]
+        views = self.models.fused(analysed)
         results = [view.result for view in views]
         result = aggregate(files[0].header.study_uid, grouping, results, failures, self.models)
         return StudyAnalysis(files, grouping, views, result)
+
+    def build(
+        self,
+        analysis: StudyAnalysis,
+        kinds: Collection[OutputKind],
+        version: int = 1,
+        predecessors: Sequence[Issued] = (),
+    ) -> list[Output]:
+        """The DICOM outputs; none for a study that is not reportable."""
+        if not (kinds and analysis.is_reportable):
+            return []
+        job = self.build_job(analysis, kinds, version, predecessors)
+        return self.workers.submit(tasks.build, job).result()
 
     def outputs(
         self,
@@ -99,18 +118,28 @@ class Pipeline:
         version: int = 1,
         predecessors: Sequence[Issued] = (),
     ) -> list[T]:
-        """What `keep` makes of them in the worker; `list` brings them here as they are."""
-        if not (kinds and analysis.is_reportable):
-            return []
+        """What `keep` makes of the outputs of `build`."""
+        return keep(iter(self.build(analysis, kinds, version, predecessors)))
+
+    def build_job(
+        self,
+        analysis: StudyAnalysis,
+        kinds: Collection[OutputKind],
+        version: int,
+        predecessors: Sequence[Issued],
+    ) -> tasks.BuildJob:
+        """What a worker needs to build the outputs of a reportable study."""
         result = analysis.result
         uids = [view.recombined_uid for view in result.views]
         uids += [omitted.uid for omitted in result.not_assessed]
         uids += [view.low_energy_uid for view in result.views if view.low_energy_uid]
         # Of several copies, a whole one comes last and wins.
         files = {f.header.uid: f for f in sorted(analysis.files, key=lambda f: f.header.shape)}
-        sources = [files[uid] for uid in uids]
         contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)
-        return self.workers.submit(tasks.build, contents, sources, kinds, keep).result()
+        return tasks.BuildJob(contents, [files[uid] for uid in uids], kinds)
+
+    def _submit(self, view: View, copies: dict[str, list[Path]]) -> Future[ImageAnalysis]:
+        return self.workers.submit(tasks.analyse_image, view.recombined, view.low_energy, copies)
 
     def pixels_differ(self, first: Path, second: Path) -> bool:
         try:
@@ -141,9 +170,9 @@ def crashed(study_uid: str, error: Exception) -> StudyResult:
     )
 
 
-def _outcome(view: View, future: Future[ViewAnalysis]) -> ViewAnalysis | Omission:
+def _outcome(view: View, future: Future[ImageAnalysis]) -> ImageAnalysis | Omission:
     try:
-        return replace(future.result(), view=view)  # one begun early knew no partners or repeats
+        return future.result()
     except WorkerDied as death:
         log.warning("a worker %s twice on image %r", death, view.recombined.uid)
         return Omission(view.label, view.recombined, f"its decoding or analysis {death}")

@@ -1,30 +1,26 @@
 """What worker processes do: everything that touches pixels."""
 
 import signal
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from cemnode.analysis.models import Models
-from cemnode.analysis.view import ViewAnalysis
-from cemnode.errors import StorageFault, UnusableImage
+from cemnode.analysis.view import ImageAnalysis
+from cemnode.errors import UnusableImage
 from cemnode.imaging.decode import read_raster
 from cemnode.imaging.raster import Raster
 from cemnode.pipeline.discovery import Reading, read_headers
 from cemnode.pipeline.files import ImageFile, read_attributes
-from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output, build_outputs
 from cemnode.reports.report import Contents, Report
-from cemnode.store.spool import Spool
 from cemnode.study.conflicts import SAME_UID
-from cemnode.study.grouping import View
+from cemnode.study.header import Header
 from cemnode.study.roles import SiteRule
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,10 +70,11 @@ def headers(_: WorkerState, paths: Sequence[Path], rules: Sequence[SiteRule]) ->
     return list(read_headers(paths, rules))
 
 
-def analyse_view(
-    state: WorkerState, view: View, copies: Mapping[str, Sequence[Path]]
-) -> ViewAnalysis:
-    return state.models.analyse(view, lambda header: state.read_agreed(copies[header.uid]))
+def analyse_image(
+    state: WorkerState, header: Header, partner: Header | None, copies: Mapping[str, Sequence[Path]]
+) -> ImageAnalysis:
+    """Analyse a REC image with its LE `partner`. `copies` are their files by UID."""
+    return state.models.analyse(header, partner, lambda each: state.read_agreed(copies[each.uid]))
 
 
 def pixels_differ(state: WorkerState, first: Path, second: Path) -> bool:
@@ -88,37 +85,29 @@ def pixels_differ(state: WorkerState, first: Path, second: Path) -> bool:
         return False
 
 
-def build(
-    state: WorkerState,
-    contents: Contents,
-    files: Sequence[ImageFile],
-    kinds: Collection[OutputKind],
-    keep: Callable[[Iterator[Output]], list[T]],
-) -> list[T]:
-    paths = {file.header.uid: file.path for file in files}
-    report = Report(
-        **vars(contents),
-        models=state.models,
-        sources={file.header.uid: file.header for file in files},
-        read_attributes=lambda uid: read_attributes(paths[uid]),
-    )
-    return keep(build_outputs(report, kinds))
+@dataclass(frozen=True)
+class BuildJob:
+    """All that a worker needs to build the outputs of one result."""
+
+    contents: Contents
+    sources: Sequence[ImageFile]  # the first gives the outputs their patient and study
+    kinds: Collection[OutputKind]
+
+    def outputs(self, models: Models) -> Iterator[Output]:
+        """Build them one at a time."""
+        paths = {file.header.uid: file.path for file in self.sources}
+        report = Report(
+            **vars(self.contents),
+            models=models,
+            sources={file.header.uid: file.header for file in self.sources},
+            read_attributes=lambda uid: read_attributes(paths[uid]),
+        )
+        return build_outputs(report, self.kinds)
 
 
-def spooled(spool: Spool, outputs: Iterable[Output]) -> list[tuple[Issued, str]]:
-    """A `keep` for `build`, which spares the main process their bytes."""
-    identities = []
-
-    def contents() -> Iterator[bytes]:
-        for output in outputs:
-            identities.append(output.identity)
-            yield output.content
-
-    try:
-        names = spool.write(contents())
-    except OSError as error:
-        raise StorageFault.of(error) from error
-    return list(zip(identities, names, strict=True))
+def build(state: WorkerState, job: BuildJob) -> list[Output]:
+    """Build the outputs, and send them back whole."""
+    return list(job.outputs(state.models))
 
 
 def _differ(first: Raster, second: Raster) -> bool:

@@ -4,15 +4,14 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from cemnode.config import Config
 from cemnode.errors import CemnodeError, TransientError
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline, crashed
-from cemnode.pipeline.tasks import spooled
 from cemnode.service.metrics import Metrics
+from cemnode.service.spooling import build_into_spool
 from cemnode.service.versions import objection
 from cemnode.store.data_folder import Store
 from cemnode.store.history import History
@@ -76,8 +75,9 @@ class Processor:
         if note is not None and study.request != Request.AGAIN:
             return Conclusion(result, note)
         with self.metrics.timing("build"):
-            kinds, keep = self.config.outputs, partial(spooled, self.data.outbox.spool)
-            kept = self.pipeline.outputs(analysis, kinds, keep, number, history.issued)
+            job = self.pipeline.build_job(analysis, self.config.outputs, number, history.issued)
+            spool = self.data.outbox.spool
+            kept = self.pipeline.workers.submit(build_into_spool, job, spool).result()
         rows = [OutputFile(**vars(identity), file=name) for identity, name in kept]
         version = Version(study_id=study.id, number=number, created_at=time.time(), outputs=rows)
         version.result = result.model_dump_json()

@@ -53,7 +53,7 @@ def store_as_revision_0001(folder, image, result, report):
 
 def test_a_data_folder_of_revision_0001_opens_whole(start, analyse, pipeline, study, tmp_path):
     analysis = analyse(study[8])
-    (report,) = pipeline.outputs(analysis, [OutputKind.SR], list)
+    (report,) = pipeline.build(analysis, [OutputKind.SR])
     image = analysis.files[0].path.read_bytes()
     store_as_revision_0001(tmp_path / "data", image, analysis.result, report)
 
