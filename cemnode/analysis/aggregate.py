@@ -13,6 +13,7 @@ from cemnode.analysis.results import (
     ViewResult,
 )
 from cemnode.study.grouping import Grouping, Omission
+from cemnode.study.reasons import Reason
 
 
 def aggregate(
@@ -22,20 +23,19 @@ def aggregate(
     failures: Sequence[Omission],
     models: Models,
 ) -> StudyResult:
-    """`views` were analysed; `failures` are the views whose pixels proved unusable."""
+    """Combine the analysed `views`. `failures` are the views whose pixels proved unusable."""
     if grouping.refusal:
         return failed(study_uid, grouping.refusal)
     omissions = [*failures, *grouping.not_assessed]
     reasons = [f"{omission.label} not assessed: {omission.reason}" for omission in omissions]
+    set_aside = {uid: str(grouping.set_aside[uid]) for uid in sorted(grouping.set_aside)}
     if views:
         status = Status.PARTIAL if omissions else Status.COMPLETE
-    elif failures or any(omission.image.faulty for omission in omissions):
+    elif failures or any(Reason.of(omission.reason).is_fault for omission in omissions):
         status = Status.FAILED
     else:
         status = Status.SKIPPED
-        reasons = reasons or [
-            f"no CEM image: {r}" for r in sorted(set(grouping.set_aside.values()))
-        ]
+        reasons = reasons or [f"no CEM image: {why}" for why in sorted(set(set_aside.values()))]
 
     sides = {side: [view for view in views if view.laterality == side] for side in "RL"}
     breasts = {
@@ -54,12 +54,13 @@ def aggregate(
         views=tuple(views),
         missing_views=tuple(map(str, grouping.missing_positions)),
         not_assessed=tuple(map(_not_assessed, omissions)),
-        set_aside=dict(sorted(grouping.set_aside.items())),
+        set_aside=set_aside,
         models={m.task: ModelUsed(name=m.name, version=m.version) for m in models.manifests},
     )
 
 
 def failed(study_uid: str, reason: str) -> StudyResult:
+    """The result of a study about which nothing may be reported."""
     return StudyResult(study_instance_uid=study_uid, status=Status.FAILED, reasons=(reason,))
 
 
@@ -70,5 +71,6 @@ def _not_assessed(omission: Omission) -> NotAssessed:
         laterality=position.laterality,
         view=position.view,
         uid=omission.image.uid,
-        reason=omission.reason,
+        reason=str(omission.reason),
+        code=Reason.of(omission.reason).code,
     )

@@ -1,18 +1,31 @@
 """The display pipeline of PS3.3 C.8.11.3.1.2, as one table over all stored values."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_modality_lut
 
 from cemnode.errors import UnusableImage
-from cemnode.study.attributes import number, text
+from cemnode.study.attributes import items, number, text
 
 WHITE = 255
 
 
+class VoiTable(NamedTuple):
+    """A VOI LUT. Values outside its range take its first or last entry."""
+
+    first_value: int  # the value that the first entry is for
+    entries: NDArray[np.uint16]
+    bits: int  # white is 2**bits - 1
+
+
 def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
-    """See `Raster.levels`. The table is indexed by the whole stored word, read as unsigned."""
+    """The table for `Raster.levels`, indexed by the whole stored word read as unsigned.
+
+    Raises `UnusableImage` if the header has a window or VOI LUT and none is valid.
+    """
     bits = dataset.BitsStored
     words = np.arange(1 << dataset.BitsAllocated)
     values = (words >> (dataset.get("HighBit", bits - 1) + 1 - bits)) & ((1 << bits) - 1)
@@ -32,6 +45,7 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
 
 
 def is_inverted(dataset: Dataset) -> bool:
+    """Whether higher values are shown darker."""
     return (
         text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
         or text(dataset, "PresentationLUTShape") == "INVERSE"
@@ -39,12 +53,38 @@ def is_inverted(dataset: Dataset) -> bool:
 
 
 def first_window(dataset: Dataset) -> tuple[float, float] | None:
-    """Its centre and width, if they are valid."""
-    centre, width = number(dataset, "WindowCenter"), number(dataset, "WindowWidth")
+    """The centre and width of the first window, if they are valid."""
+    centre = number(dataset, "WindowCenter")
+    width = number(dataset, "WindowWidth")
     return None if centre is None or width is None or width <= 1 else (centre, width)
 
 
+def voi_table(dataset: Dataset) -> VoiTable | None:
+    """The first VOI LUT, if it is valid, whether or not there is a window too.
+
+    Its depth is that of its largest entry, since equipment declares 16 bits for 12 or 14.
+    """
+    tables = items(dataset, "VOILUTSequence")
+    if not tables:
+        return None
+    try:
+        count, first_value, _ = map(int, tables[0].LUTDescriptor)
+        count = count % 65536 or 65536
+        data = tables[0].LUTData
+        if isinstance(data, bytes):
+            is_big_endian = dataset.original_encoding[1] is False
+            word = ">u2" if is_big_endian else "<u2"
+            data = np.frombuffer(data, "u1" if len(data) - count in (0, 1) else word)
+        entries = np.array(data, ndmin=1).astype(np.uint16)[:count]
+    except Exception:  # pydicom converts on first access, and raises many types
+        return None
+    if len(entries) < count:
+        return None
+    return VoiTable(first_value, entries, max(8, int(entries.max()).bit_length()))
+
+
 def has_window(dataset: Dataset) -> bool:
+    """Whether the header has a window or a VOI LUT, valid or not."""
     return any(
         dataset.get(keyword) for keyword in ("WindowCenter", "WindowWidth", "VOILUTSequence")
     )
@@ -63,22 +103,10 @@ def _windowed(values: NDArray[np.float64], dataset: Dataset) -> NDArray[np.float
                 return (values - centre + 0.5) / (width - 1) + 0.5
             case _:
                 raise UnusableImage("its VOI LUT Function is not a standard one")
-    if dataset.get("VOILUTSequence"):
-        return _through_table(values, dataset.VOILUTSequence[0], dataset)
+    if table := voi_table(dataset):
+        indices = np.clip(np.rint(values - table.first_value), 0, len(table.entries) - 1)
+        return np.asarray(table.entries[indices.astype(int)] / (2**table.bits - 1))
     if has_window(dataset):
         raise UnusableImage("its window is not valid")
     # The range that could be stored, never the range that was: that would erase the enhancement.
     return (values - values.min()) / np.ptp(values)
-
-
-def _through_table(
-    values: NDArray[np.float64], item: Dataset, dataset: Dataset
-) -> NDArray[np.float64]:
-    count, first, bits = item.LUTDescriptor
-    count = count % 65536 or 65536
-    data = item.LUTData
-    if isinstance(data, bytes):
-        order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
-        data = np.frombuffer(data, "u1" if len(data) < 2 * count else f"{order}u2")
-    table = np.asarray(data, float)[:count] / ((1 << bits) - 1)
-    return table[np.clip(np.rint(values - first), 0, count - 1).astype(int)]

@@ -15,6 +15,7 @@ def _value(dataset: Dataset, keyword: str) -> object:
 
 
 def texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
+    """All values, without padding. Binary values and sequences give none."""
     value = _value(dataset, keyword)
     if value is None or value == "" or isinstance(value, bytes | Sequence):
         return ()
@@ -23,11 +24,12 @@ def texts(dataset: Dataset, keyword: str) -> tuple[str, ...]:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    """The first value."""
+    """The first value, or an empty string."""
     return next(iter(texts(dataset, keyword)), "")
 
 
 def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
+    """All values, or none unless each is a finite number."""
     try:
         values = tuple(map(float, texts(dataset, keyword)))
     except ValueError:
@@ -36,10 +38,11 @@ def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
 
 
 def number(dataset: Dataset, keyword: str) -> float | None:
-    """The first value."""
+    """The first of `numbers`, if there is one."""
     return next(iter(numbers(dataset, keyword)), None)
 
 
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    """The items of a sequence."""
     value = _value(dataset, keyword)
     return list(value) if isinstance(value, Sequence) else []

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cemnode.study.conflicts import doubt_crossed_sides, one_per_uid
-from cemnode.study.header import Header
+from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.pairing import pair
 from cemnode.study.patient import differing_attributes
 from cemnode.study.position import STANDARD_POSITIONS, Position
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role
 
 MAX_CEM_IMAGES = 400  # pairing is quadratic; a real study has a few dozen
@@ -23,9 +24,11 @@ class View:
     recombined: Header
     low_energy: Header | None = None
     high_energy: Header | None = None
+    lossy: bool = False  # an image that the models read has been through lossy compression
 
     @property
     def position(self) -> Position:
+        """The side, view and modifiers that its images share."""
         return self.recombined.position
 
 
@@ -35,32 +38,43 @@ class Omission:
 
     label: str
     image: Header
-    reason: str
+    reason: Reason | str
     may_complete: bool = False  # another image could still make it usable
 
 
 @dataclass
 class Grouping:
+    """What becomes of each object of a study."""
+
     views: list[View] = field(default_factory=list)
     not_assessed: list[Omission] = field(default_factory=list)
-    set_aside: dict[str, str] = field(default_factory=dict)  # reasons by UID
+    set_aside: dict[str, Reason] = field(default_factory=dict)  # by SOP Instance UID
     refusal: str = ""  # why nothing may be reported for the whole study
 
     @property
     def missing_positions(self) -> list[Position]:
+        """The standard views that never came. A view with a modifier does not stand for one."""
         came = {view.position for view in self.views}
         came |= {omission.image.position for omission in self.not_assessed}
         return [position for position in STANDARD_POSITIONS if position not in came]
 
     @property
     def has_standard_views(self) -> bool:
+        """Whether all four standard views are there to be analysed."""
         return {view.position for view in self.views} >= set(STANDARD_POSITIONS)
 
 
-def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Grouping:
-    """`channels` are what the models need. The order of `headers` makes no difference."""
+def group_study(
+    headers: Sequence[Header],
+    channels: Collection[Role],
+    unassessable: Collection[ImageKind] = UNUSUAL_KINDS,
+) -> Grouping:
+    """Group for models that need `channels` and cannot assess the `unassessable` kinds.
+
+    Every view returned is of one breast, L or R. The order of `headers` makes no difference.
+    """
     images = one_per_uid(header for header in headers if header.is_cem)
-    grouping = Grouping(set_aside={h.uid: h.reason for h in headers if not h.is_cem})
+    grouping = Grouping(set_aside={h.uid: Reason.of(h.reason) for h in headers if not h.is_cem})
     # Other devices spell names their own way, so their objects' names are not compared.
     patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
     if differing := differing_attributes(patients):
@@ -72,52 +86,72 @@ def group_study(headers: Sequence[Header], channels: Collection[Role]) -> Groupi
         for image in sorted(doubt_crossed_sides(images), key=_chronological):
             by_position[image.position].append(image)
         for position in sorted(by_position, key=_hanging_order):
-            _group_position(by_position[position], channels, grouping)
+            _group_position(by_position[position], channels, unassessable, grouping)
     return grouping
 
 
-def _group_position(images: list[Header], channels: Collection[Role], grouping: Grouping) -> None:
-    def having(role: Role, for_processing: bool) -> list[Header]:
+def _group_position(
+    images: list[Header],
+    channels: Collection[Role],
+    unassessable: Collection[ImageKind],
+    grouping: Grouping,
+) -> None:
+    def having(role: Role, for_processing: bool = False) -> list[Header]:
         return [i for i in images if i.role is role and i.for_processing == for_processing]
 
-    recombined = having(Role.RECOMBINED, False)
-    low_energy = having(Role.LOW_ENERGY, False)
-    high_energy = having(Role.HIGH_ENERGY, False) or having(Role.HIGH_ENERGY, True)
-    lows, highs = pair(recombined, low_energy), pair(recombined, high_energy)
+    recombined = having(Role.RECOMBINED)
+    low_energy = having(Role.LOW_ENERGY)
+    high_energy = having(Role.HIGH_ENERGY) or having(Role.HIGH_ENERGY, for_processing=True)
+    lows = pair(recombined, low_energy)
+    highs = pair(recombined, high_energy)
     used = {image.uid for image in (*recombined, *lows.values(), *highs.values())}
     unknown = [image for image in images if image.role is Role.OTHER]
 
-    # Each kind of image counts the exposures. A count above REC's shows that some lack it.
-    raw = having(Role.RECOMBINED, True)
-    kinds = [raw, low_energy, high_energy, having(Role.LOW_ENERGY, True)]
-    witnesses = max(kinds, key=len)
-    surplus = max(0, len(witnesses) - len(recombined) - len(unknown))
-    orphans = [image for image in witnesses if image.uid not in used][::-1][:surplus][::-1]
+    # Each role counts the exposures. A count above REC's shows that some lack their REC image.
+    raw_recombined = having(Role.RECOMBINED, for_processing=True)
+    raw_low_energy = having(Role.LOW_ENERGY, for_processing=True)
+    most_numerous = max(raw_recombined, low_energy, high_energy, raw_low_energy, key=len)
+    surplus = len(most_numerous) - len(recombined) - len(unknown)
+    unpaired = [image for image in most_numerous if image.uid not in used]
+    without_recombined = unpaired[-surplus:] if surplus > 0 else []
 
-    exposures = sorted([*recombined, *orphans, *unknown], key=_chronological)
+    needs_low_energy = Role.LOW_ENERGY in channels
+    exposures = sorted([*recombined, *without_recombined, *unknown], key=_chronological)
     for number, image in enumerate(exposures, 1):
         label = f"{image.position} #{number}" if len(exposures) > 1 else str(image.position)
         low = lows.get(image.uid)
-        if image.reason:
-            grouping.not_assessed.append(Omission(label, image, image.reason))
-        elif image not in recombined:
-            reason = "no recombined image was received"
-            if witnesses is raw:
-                reason = "its recombined image is For Processing, which the models never saw"
+        reason = _why_unassessable(image, unassessable)
+        if reason:
+            grouping.not_assessed.append(Omission(label, image, reason))
+        elif image in raw_recombined:
+            reason = Reason(ReasonCode.RECOMBINED_FOR_PROCESSING)
             grouping.not_assessed.append(Omission(label, image, reason, may_complete=True))
-        elif Role.LOW_ENERGY in channels and (low is None or low.reason):
-            reason = "the models need a low-energy image, and none could be paired with certainty"
+        elif image not in recombined:
+            reason = Reason(ReasonCode.NO_RECOMBINED)
+            grouping.not_assessed.append(Omission(label, image, reason, may_complete=True))
+        elif needs_low_energy and (low is None or _why_unassessable(low, unassessable)):
+            reason = Reason(ReasonCode.NO_LOW_ENERGY)
             grouping.not_assessed.append(Omission(label, image, reason, may_complete=True))
         else:
-            grouping.views.append(View(label, image, low, highs.get(image.uid)))
+            lossy = image.lossy or bool(needs_low_energy and low and low.lossy)
+            grouping.views.append(View(label, image, low, highs.get(image.uid), lossy))
 
     for image in images:
         if image.uid not in used and image not in exposures:
-            grouping.set_aside[image.uid] = (
-                f"a For Processing {image.role} image, which no model uses"
-                if image.for_processing
-                else f"an {image.role} image that cannot be paired with certainty"
-            )
+            code = ReasonCode.UNUSED_FOR_PROCESSING if image.for_processing else ReasonCode.UNPAIRED
+            grouping.set_aside[image.uid] = Reason(code, (image.role.value,))
+
+
+def _why_unassessable(image: Header, unassessable: Collection[ImageKind]) -> Reason | None:
+    if image.reason:
+        return Reason.of(image.reason)
+    for kind in image.kinds:
+        if kind in unassessable:
+            return Reason(ReasonCode.UNASSESSABLE_KIND, (kind.words,))
+    # Scores are given by breast, whatever the models were trained on.
+    if image.position.laterality not in ("L", "R"):
+        return Reason(ReasonCode.NOT_OF_ONE_BREAST)
+    return None
 
 
 def _chronological(image: Header) -> tuple[datetime, str]:

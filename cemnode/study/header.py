@@ -3,14 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.valuerep import DT
 
 from cemnode.study.attributes import items, number, numbers, text, texts
 from cemnode.study.patient import Patient
 from cemnode.study.position import Position, read_position
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import FOR_PROCESSING, Role, SiteRule, classify
+
+_LOSSY_SYNTAXES = frozenset(
+    [
+        uid.JPEGBaseline8Bit,
+        uid.JPEGExtended12Bit,
+        uid.JPEGLSNearLossless,
+        uid.JPEG2000,
+        uid.JPEG2000MC,
+        uid.HTJ2K,
+    ]
+)
+
+
+class ImageKind(StrEnum):
+    """Kinds of image that a model can assess only if it was trained on them."""
+
+    SPECIMEN = "specimen"
+    SPOT_COMPRESSION = "spot_compression"
+    MAGNIFICATION = "magnification"
+    IMPLANT = "implant"
+    TWO_BREAST = "two_breast"
+
+    @property
+    def words(self) -> str:
+        """The kind as a sentence names it."""
+        return "two-breast" if self is ImageKind.TWO_BREAST else self.replace("_", " ")
+
+
+# What a model cannot assess, unless its manifest says otherwise.
+UNUSUAL_KINDS = frozenset(ImageKind)
 
 
 @dataclass(frozen=True)
@@ -24,20 +56,25 @@ class Listing:
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "Listing":
+        """Values are cut at 200 characters."""
         keywords = "PatientName", "PatientID", "AccessionNumber", "StudyDate"
         return cls(*(text(dataset, keyword)[:200] for keyword in keywords))
 
 
 @dataclass(frozen=True)
 class Header:
+    """The facts of one object, whichever models are in use."""
+
     uid: str
     study_uid: str
     patient: Patient
     role: Role
     is_cem: bool  # also true for a contrast image of unknown role
-    reason: str  # why it is set aside or cannot be assessed; empty when it can be used
+    reason: Reason | str  # why no model can use it; empty if one can
     faulty: bool  # the reason is a damaged or contradictory header, not the kind of image
     position: Position
+    kinds: tuple[ImageKind, ...]  # empty for a routine view
+    lossy: bool  # it has been through lossy compression, or is in a syntax that allows that
     sop_class_uid: str
     shape: tuple[int, int]
     orientation: tuple[str, ...]
@@ -49,28 +86,31 @@ class Header:
 
     @property
     def for_processing(self) -> bool:
+        """Whether the pixels are raw detector values, not meant for display."""
         return self.sop_class_uid == FOR_PROCESSING
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
-        role, reason, is_cem = classify(dataset, rules)
+        """Read any DICOM object. What is missing or garbled gives a `reason`, never an error."""
+        classification = classify(dataset, rules)
         position, doubt = read_position(dataset)
-        rows, columns = int(number(dataset, "Rows") or 0), int(number(dataset, "Columns") or 0)
-        fault = ""
-        if role is not Role.OTHER:
-            fault = doubt if rows and columns else "its header is incomplete or truncated"
-            reason = fault or _unseen_kind(position, dataset)
+        rows = int(number(dataset, "Rows") or 0)
+        columns = int(number(dataset, "Columns") or 0)
+        fault = doubt if rows and columns else Reason(ReasonCode.INCOMPLETE_HEADER)
+        reason = classification.reason or fault
         sources = items(dataset, "SourceImageSequence")
         origins = {text(item, "ReferencedSOPInstanceUID") for item in sources}
         return cls(
             uid=text(dataset, "SOPInstanceUID"),
             study_uid=text(dataset, "StudyInstanceUID"),
             patient=Patient.from_dataset(dataset),
-            role=role,
-            is_cem=is_cem,
-            reason=reason,
-            faulty=bool(fault),
+            role=classification.role,
+            is_cem=classification.is_cem,
+            reason=reason or "",
+            faulty=bool(reason and reason.is_fault),
             position=position,
+            kinds=_kinds(position, dataset),
+            lossy=_is_lossy(dataset),
             sop_class_uid=text(dataset, "SOPClassUID"),
             shape=(rows, columns),
             orientation=tuple(value.upper() for value in texts(dataset, "PatientOrientation")),
@@ -82,18 +122,22 @@ class Header:
         )
 
 
-def _unseen_kind(position: Position, dataset: Dataset) -> str:
-    """Why the models cannot be trusted with this image, when they were trained on none like it."""
-    kinds = {
-        "specimen": position.view == "SPECIMEN",
-        "spot compression": "spot compression" in position.modifiers,
-        "magnification": "magnification" in position.modifiers,
-        "implant": "implant displaced" in position.modifiers
-        or text(dataset, "BreastImplantPresent").upper() == "YES",
-        "two-breast": position.laterality == "B" or "cleavage" in position.modifiers,
+def _kinds(position: Position, dataset: Dataset) -> tuple[ImageKind, ...]:
+    modifiers = position.modifiers
+    has_implant = text(dataset, "BreastImplantPresent").upper() == "YES"
+    applies = {
+        ImageKind.SPECIMEN: position.view == "SPECIMEN",
+        ImageKind.SPOT_COMPRESSION: "spot compression" in modifiers,
+        ImageKind.MAGNIFICATION: "magnification" in modifiers,
+        ImageKind.IMPLANT: has_implant or "implant displaced" in modifiers,
+        ImageKind.TWO_BREAST: position.laterality == "B" or "cleavage" in modifiers,
     }
-    kind = next((name for name, applies in kinds.items() if applies), None)
-    return f"the models were not trained on {kind} images" if kind else ""
+    return tuple(kind for kind in ImageKind if applies[kind])
+
+
+def _is_lossy(dataset: Dataset) -> bool:
+    syntax = text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID")
+    return number(dataset, "LossyImageCompression") == 1 or syntax in _LOSSY_SYNTAXES
 
 
 def _spacing(dataset: Dataset) -> tuple[float, float] | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydicom import Dataset
 
 from cemnode.study.attributes import items, number, text
+from cemnode.study.reasons import Reason, ReasonCode
 
 # Name: SNOMED CT code, older SRT code, meaning.
 VIEWS = {
@@ -61,7 +62,7 @@ class Position:
 STANDARD_POSITIONS = tuple(Position(side, view) for side in "RL" for view in ("CC", "MLO"))
 
 
-def read_position(dataset: Dataset) -> tuple[Position, str]:
+def read_position(dataset: Dataset) -> tuple[Position, Reason | None]:
     """The position, and what casts doubt on it, if anything does."""
     written_side, written_view = _split_view_position(text(dataset, "ViewPosition").upper())
     stated = (text(dataset, "ImageLaterality"), text(dataset, "Laterality"), written_side)
@@ -79,15 +80,15 @@ def read_position(dataset: Dataset) -> tuple[Position, str]:
     if "SPOT" in text(dataset, "PaddleDescription").upper():
         modifiers.add("spot compression")
 
-    doubt = ""
+    doubt = None
     if len(sides) > 1:
-        doubt = f"conflicting laterality: the header says both {' and '.join(sorted(sides))}"
+        doubt = Reason(ReasonCode.CONFLICTING_LATERALITY, (" and ".join(sorted(sides)),))
     elif not sides and view != "SPECIMEN":
-        doubt = "its laterality is not stated"
+        doubt = Reason(ReasonCode.NO_LATERALITY)
     elif not view:
-        doubt = "its view is not stated, or has an unknown code"
+        doubt = Reason(ReasonCode.NO_VIEW)
     elif written_view not in ("", view) and not ("CC" in view and "CC" in written_view):
-        doubt = f"conflicting views: the code says {view} and View Position says {written_view}"
+        doubt = Reason(ReasonCode.CONFLICTING_VIEWS, (view, "View Position", written_view))
     side = sides.pop() if len(sides) == 1 else ""
     return Position(side, view, tuple(sorted(modifiers))), doubt
 

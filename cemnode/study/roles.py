@@ -12,6 +12,7 @@ from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from cemnode.settings_file import Strict
 from cemnode.study.attributes import text, texts
+from cemnode.study.reasons import Reason, ReasonCode
 
 FOR_PRESENTATION = uid.DigitalMammographyXRayImageStorageForPresentation
 FOR_PROCESSING = uid.DigitalMammographyXRayImageStorageForProcessing
@@ -19,6 +20,8 @@ MAMMOGRAM_CLASSES = (FOR_PRESENTATION, FOR_PROCESSING)
 
 
 class Role(StrEnum):
+    """The images of one contrast-enhanced exposure, and `OTHER` for all else."""
+
     LOW_ENERGY = "LE"
     HIGH_ENERGY = "HE"
     RECOMBINED = "REC"
@@ -45,6 +48,8 @@ class SiteRule(Strict):
         return match
 
     def fits(self, dataset: Dataset) -> bool:
+        """Whether each pattern fits one whole value, or all values joined by backslashes."""
+
         def one_fits(keyword: str, pattern: str) -> bool:
             values = texts(dataset, keyword)
             pattern = pattern.upper().replace("[", "[[]")  # only * and ? are special
@@ -60,44 +65,57 @@ _TERMS = {
     "LOW_ENERGY": Role.LOW_ENERGY,
 }
 _NOT_ROUTINE_CEM = {
-    ("STEREO_", "PREFIRE", "POSTFIRE", "POSTBIOPSY", "POSTMARKER"): "a biopsy image",
-    ("TOMO", "GENERATED_2D"): "a tomosynthesis image",
-    ("PRE_CONTRAST",): "taken before contrast",
-    ("ADDITION",): "a sum of exposures",
+    ReasonCode.BIOPSY: ("STEREO", "PREFIRE", "POSTFIRE", "POSTBIOPSY", "POSTMARKER"),
+    ReasonCode.TOMOSYNTHESIS: ("TOMO", "GENERATED_2D"),
+    ReasonCode.PRE_CONTRAST: ("PRE_CONTRAST",),
+    ReasonCode.SUM_OF_EXPOSURES: ("ADDITION",),
 }
 _UNKNOWN_CONTRAST_TERMS = {"POST_CONTRAST", "IODINE", "CESM", "CEM"}
 
 
 class Classification(NamedTuple):
+    """An object's role, and how it was found."""
+
     role: Role
-    why: str
-    is_cem: bool = False  # also true for a contrast image of unknown role
+    why: str  # for people only
+    is_cem: bool  # also true for a contrast image of unknown role
+    reason: Reason | None = None  # given exactly when the role is OTHER
 
 
 def classify(dataset: Dataset, rules: Sequence[SiteRule]) -> Classification:
+    """Find the role from the SOP class, Image Type and `rules`, as docs/images.md lists."""
     sop_class = uid.UID(text(dataset, "SOPClassUID"), validation_mode=IGNORE)
     if sop_class not in MAMMOGRAM_CLASSES:
         kind = sop_class.name if sop_class.keyword else "an unknown SOP class"
-        return Classification(Role.OTHER, f"not a 2D mammogram ({kind})")
+        return _other(ReasonCode.NOT_A_MAMMOGRAM, kind)
 
+    # These come before site rules, which often match descriptions that such images share.
+    for keyword in ("QualityControlImage", "QualityControlSubject"):
+        if text(dataset, keyword).upper() == "YES":
+            return _other(ReasonCode.QUALITY_CONTROL)
     image_type = [term.upper() for term in texts(dataset, "ImageType")]
     terms = image_type[2:]
-    # These come before site rules, which often match descriptions that such images share.
-    for prefixes, reason in _NOT_ROUTINE_CEM.items():
+    for code, prefixes in _NOT_ROUTINE_CEM.items():
         if any(term.startswith(prefixes) for term in terms):
-            return Classification(Role.OTHER, reason)
+            return _other(code)
+
     for number, rule in enumerate(rules, 1):
-        if rule.fits(dataset):
-            return Classification(rule.role, f"site rule {number}", rule.role is not Role.OTHER)
+        if rule.role and rule.fits(dataset):
+            if rule.role is Role.OTHER:
+                return _other(ReasonCode.SITE_RULE, str(number))
+            return Classification(rule.role, f"site rule {number}", is_cem=True)
     if image_type[1:2] == ["SECONDARY"]:
-        return Classification(Role.OTHER, "a secondary copy")
+        return _other(ReasonCode.SECONDARY_COPY)
 
     found = {_TERMS[term]: term for term in terms if term in _TERMS}
     if Role.RECOMBINED in found or len(found) == 1:
         role = Role.RECOMBINED if Role.RECOMBINED in found else next(iter(found))
         return Classification(role, f"its Image Type has {found[role]}", is_cem=True)
     if found or _UNKNOWN_CONTRAST_TERMS.intersection(terms):
-        why = "its Image Type does not tell LE, HE and REC apart; add a site rule"
-        return Classification(Role.OTHER, why, is_cem=True)
-    why = "an ordinary mammogram, with no contrast term in its Image Type"
-    return Classification(Role.OTHER, why)
+        return _other(ReasonCode.UNKNOWN_ROLE, is_cem=True)
+    return _other(ReasonCode.ORDINARY_MAMMOGRAM)
+
+
+def _other(code: ReasonCode, *details: str, is_cem: bool = False) -> Classification:
+    reason = Reason(code, details)
+    return Classification(Role.OTHER, str(reason), is_cem, reason)

@@ -5,16 +5,17 @@ from pydicom import uid
 
 from cemnode.phantom.mammogram import Tagging
 from cemnode.study.grouping import MAX_CEM_IMAGES, group_study
-from cemnode.study.header import Header
+from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.position import STANDARD_POSITIONS
+from cemnode.study.reasons import ReasonCode
 from cemnode.study.roles import FOR_PROCESSING
 from tests.support.images import HE, LE, REC, changed, item, tiny, with_modifier
 
 EARLY, LATE = "20250101090000", "20250101090800"
 
 
-def group(*images, channels=(REC,)):
-    return group_study([Header.from_dataset(image) for image in images], channels)
+def group(*images, channels=(REC,), unassessable=UNUSUAL_KINDS):
+    return group_study([Header.from_dataset(image) for image in images], channels, unassessable)
 
 
 def partners(grouping):
@@ -80,7 +81,7 @@ def test_images_of_different_exposures_do_not_pair(difference):
 def test_an_exposure_without_rec_is_not_assessed_and_not_missing():
     grouping = group(tiny(LE), tiny(HE))
     (omission,) = grouping.not_assessed
-    assert (omission.label, omission.reason) == ("L CC", "no recombined image was received")
+    assert (omission.label, omission.reason.code) == ("L CC", ReasonCode.NO_RECOMBINED)
     assert list(map(str, grouping.missing_positions)) == ["R CC", "R MLO", "L MLO"]
 
 
@@ -95,7 +96,7 @@ def test_for_processing_is_set_aside_beside_for_presentation_and_not_assessed_al
     beside = group(*raw, tiny(LE), tiny(REC))
     assert (len(beside.views), len(beside.not_assessed), len(beside.set_aside)) == (1, 0, 2)
     (omission,) = group(*raw).not_assessed
-    assert "For Processing" in omission.reason
+    assert omission.reason.code is ReasonCode.RECOMBINED_FOR_PROCESSING
 
 
 def test_an_extra_view_is_analysed_and_a_spot_view_does_not_stand_in():
@@ -106,16 +107,50 @@ def test_an_extra_view_is_analysed_and_a_spot_view_does_not_stand_in():
     assert len(grouping.missing_positions) == 4
 
 
+SPECIMEN = {"ViewCodeSequence": [item(CodeValue="G-8310")], "ImageLaterality": None}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "words"),
+    [
+        ({"ImageLaterality": "B"}, "two-breast"),
+        ({"BreastImplantPresent": "YES"}, "implant"),
+        ({"EstimatedRadiographicMagnificationFactor": 1.8}, "magnification"),
+        ({"PaddleDescription": "Spot"}, "spot compression"),
+        (SPECIMEN, "specimen"),
+    ],
+)
+def test_unusual_kinds_are_not_assessed_by_default(attributes, words):
+    (omission,) = group(tiny(REC, **attributes)).not_assessed
+    assert str(omission.reason) == f"the models were not trained on {words} images"
+    assert not omission.reason.is_fault
+
+
+def test_models_trained_on_implants_get_them_and_no_other_unusual_kind():
+    images = [tiny(role, BreastImplantPresent="YES") for role in (LE, REC)]
+    images.append(tiny(REC, BreastImplantPresent="YES", PaddleDescription="Spot"))
+    grouping = group(*images, channels=(LE, REC), unassessable=UNUSUAL_KINDS - {ImageKind.IMPLANT})
+    assert [view.label for view in grouping.views] == ["L CC"]
+    assert [each.reason.code for each in grouping.not_assessed] == [ReasonCode.UNASSESSABLE_KIND]
+
+
+@pytest.mark.parametrize("attributes", [{"ImageLaterality": "B"}, SPECIMEN])
+def test_no_model_gets_an_image_that_is_not_of_one_breast(attributes):
+    grouping = group(tiny(REC, **attributes), unassessable=())
+    assert not grouping.views
+    assert [each.reason.code for each in grouping.not_assessed] == [ReasonCode.NOT_OF_ONE_BREAST]
+
+
 def test_a_contrast_image_of_unknown_role_is_not_assessed():
     (omission,) = group(tiny(REC, ImageType=r"DERIVED\PRIMARY\\IODINE")).not_assessed
-    assert "site rule" in omission.reason
+    assert omission.reason.code is ReasonCode.UNKNOWN_ROLE
 
 
 def test_a_rec_computed_from_the_other_breast_is_not_assessed():
     right = tiny(LE, side="R")
     grouping = group(right, tiny(REC, SourceImageSequence=source(right)))
     assert not grouping.views
-    assert any("conflicting laterality" in omission.reason for omission in grouping.not_assessed)
+    assert any("conflicting laterality" in str(each.reason) for each in grouping.not_assessed)
 
 
 def test_a_shared_irradiation_event_exposes_a_wrong_side_unless_all_images_share_it():
@@ -128,7 +163,7 @@ def test_copies_count_once_unless_they_contradict_each_other():
     image = tiny(REC)
     assert len(group(image, image, changed(image, Rows=None)).views) == 1
     (omission,) = group(image, changed(image, ImageLaterality="R")).not_assessed
-    assert "one SOP Instance UID" in omission.reason
+    assert "one SOP Instance UID" in str(omission.reason)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import pytest
 from pydicom import uid
 
 from cemnode.phantom.mammogram import Tagging
-from cemnode.study.header import Header
+from cemnode.study.header import Header, ImageKind
 from cemnode.study.position import Position
 from cemnode.study.roles import Role, SiteRule
-from tests.support.images import HE, LE, REC, item, tiny, with_modifier
+from tests.support.images import HE, LE, REC, tiny, with_modifier
 
 
 def header(rules=(), **attributes):
@@ -45,7 +45,7 @@ def test_both_layouts_give_the_role(image_type, role):
 def test_other_images_say_why(image_type, reason):
     other = header(ImageType=image_type)
     assert other.role is Role.OTHER
-    assert reason in other.reason
+    assert reason in str(other.reason)
 
 
 def test_the_sop_class_outranks_the_image_type():
@@ -82,19 +82,19 @@ def test_the_side_can_come_from_the_series_or_from_view_position():
         ({"ImageLaterality": None}, "laterality is not stated"),
         ({"ViewPosition": "MLO"}, "conflicting views"),
         ({"ViewCodeSequence": None}, "view is not stated"),
-        ({"ImageLaterality": "B"}, "two-breast"),
-        ({"BreastImplantPresent": "YES"}, "implant"),
-        ({"EstimatedRadiographicMagnificationFactor": 1.8}, "magnification"),
-        ({"ViewCodeSequence": [item(CodeValue="G-8310")], "ImageLaterality": None}, "specimen"),
     ],
 )
-def test_doubtful_and_unseen_images_carry_a_reason(attributes, reason):
-    assert reason in header(**attributes).reason
+def test_doubtful_images_carry_a_reason(attributes, reason):
+    assert reason in str(header(**attributes).reason)
 
 
 @pytest.mark.parametrize(
-    ("code", "reason"),
-    [("399055006", "spot"), ("R-102D6", "magnification"), ("399209000", "implant")],
+    ("code", "kind"),
+    [
+        ("399055006", ImageKind.SPOT_COMPRESSION),
+        ("R-102D6", ImageKind.MAGNIFICATION),
+        ("399209000", ImageKind.IMPLANT),
+    ],
 )
-def test_modifiers_the_models_never_saw(code, reason):
-    assert reason in Header.from_dataset(with_modifier(tiny(REC), code)).reason
+def test_coded_modifiers_give_the_kind(code, kind):
+    assert Header.from_dataset(with_modifier(tiny(REC), code)).kinds == (kind,)
