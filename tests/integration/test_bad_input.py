@@ -121,7 +121,7 @@ def test_a_header_of_countless_items_is_refused(study, tmp_path):
 def test_a_failed_study_reads_as_not_analysed(analyse, pipeline, study):
     analysis = analyse(changed(study[8], PixelData=None))
     assert (analysis.result.bpe, analysis.result.breasts) == (None, {})
-    outputs = pipeline.outputs(analysis, list(OutputKind), list)
+    outputs = pipeline.build(analysis, list(OutputKind))
     assert [output.kind for output in outputs] == ["sr", "heatmap", "cad_sr"]
     for output in outputs:
         assert "NOT ANALYSED" in report_text(parsed(output))
@@ -165,4 +165,4 @@ def test_real_mammograms_are_skipped_with_a_reason(analyse, pipeline, shared):
         analysis = analyse(path)
         assert analysis.result.status == "skipped"
         assert "no CEM image" in analysis.result.reasons[0]
-        assert not pipeline.outputs(analysis, list(OutputKind), list)
+        assert not pipeline.build(analysis, list(OutputKind))
