@@ -4,7 +4,7 @@
 
 It has the node's networks, preprocessing and layout of outputs, so it gains from their tuning. It
 receives and sends as pynetdicom's tutorial does, without syncing or indexing, runs eager torch on
-all cores with autograd for Grad-CAM, and lets highdicom assemble the report and the captures.
+all cores with autograd for Grad-CAM, and wraps the report in highdicom's Comprehensive3DSR.
 """
 
 import sys
@@ -16,7 +16,6 @@ from types import SimpleNamespace
 import highdicom as hd
 import numpy as np
 import torch
-from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from cemnode.analysis import bundle as bundles
@@ -24,11 +23,9 @@ from cemnode.analysis.models import Models
 from cemnode.pipeline import tasks
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline
-from cemnode.reports import captures, measurement_report
-from cemnode.reports.encoding import include
-from cemnode.reports.identity import PRODUCT, Series, new_uid
+from cemnode.reports import measurement_report
+from cemnode.reports.identity import Series
 from cemnode.reports.kinds import DEFAULT_OUTPUTS, SOP_CLASSES
-from cemnode.reports.presentation_state import anonymous
 from cemtrain.from_bundle import load_bundle
 from cemtrain.recipe import read_recipe
 from cemtrain.run import build_network
@@ -36,6 +33,8 @@ from tests.support.images import parsed
 
 
 class Eager:
+    """Stands in for a bundle's ONNX network with the same weights in torch."""
+
     def __init__(self, bundle):
         recipe = read_recipe(bundle.folder / "recipe-1.toml")
         self.network = build_network(recipe.model_copy(update={"pretrained": False}))
@@ -66,30 +65,20 @@ class InLine(tasks.WorkerState):
         return future
 
 
-def stock_arguments():
-    """`Series.sign` puts the real values in."""
-    uids = {"series_instance_uid": new_uid(), "sop_instance_uid": new_uid()}
-    return uids | {"series_number": 1, "instance_number": 1, "manufacturer": PRODUCT}
-
-
-def stock_document(report, kind, root, *more):
-    evidence = [anonymous(report.repaired(uid)) for uid in report.sources]
-    document = hd.sr.Comprehensive3DSR(evidence, include(Dataset(), root), **stock_arguments())
-    return Series.new(report, kind).sign(include(document, *more))
-
-
-def stock_capture(sheet, description):
-    picture = np.asarray(sheet), "RGB", 8, "PATIENT", new_uid()
-    capture = hd.sc.SCImage(*picture, patient_orientation=("A", "F"), **stock_arguments())
-    capture["PixelData"].VR = "OB"
-    return include(capture, description)
+def stock_document(report, kind, root):
+    """The header of the report from highdicom's class, which copies and searches the tree."""
+    series = Series.new(report, kind)
+    evidence = [report.repaired(uid) for uid in report.sources]
+    return series.sign(hd.sr.Comprehensive3DSR(evidence, root, **series.instance_arguments(1)))
 
 
 def main(port, pacs_port, folder):
-    models, paths = Models.read(), []
+    """Receive on `port`, and send each association's results to the PACS."""
+    models = Models.read()
+    paths = []
     for bundle in (models.detector, models.classifier):
         bundle.networks[:] = [Eager(bundle)]
-    measurement_report.document, captures.capture = stock_document, stock_capture
+    measurement_report.document = stock_document
     bundles.ThreadPoolExecutor = lambda _: nullcontext(SimpleNamespace(map=map))
     pipeline = Pipeline(models, InLine(0, models), 15)
 

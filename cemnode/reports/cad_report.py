@@ -1,52 +1,105 @@
-"""The `cad_sr` output: a Mammography CAD SR (TID 4000), whose order and content are fixed."""
+"""The `cad_sr` output: a Mammography CAD SR (TID 4000), whose order and content are fixed.
 
+highdicom's content sequences reject by-reference items, so its items hang in plain data sets.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from highdicom import sr
 from pydicom import Dataset
 
 from cemnode.analysis.manifest import Manifest
 from cemnode.analysis.results import Finding, StudyResult
-from cemnode.reports import codes, content, wording
-from cemnode.reports.codes import Code, dcm
-from cemnode.reports.content import CONTAINS, INFERRED, MODIFIER, PROPERTY, SELECTED
-from cemnode.reports.document import document
-from cemnode.reports.encoding import Item
-from cemnode.reports.image_library import IMAGE_LIBRARY, library_entries
+from cemnode.reports import codes, wording
+from cemnode.reports.codes import dcm, sct
+from cemnode.reports.document import (
+    CONTAINS,
+    INFERRED,
+    MODIFIER,
+    PROPERTY,
+    SELECTED,
+    box_polyline,
+    document,
+    language_item,
+    library_entries,
+)
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
+from cemnode.reports.source import item
 
 # CID 6014 has no term for enhancement. This is its code for a mass-like spot in one image.
-DENSITY = Code("129793001", "SCT", "Mammography breast density")
-OVERALL_ANALYSIS = dcm("111234", "Overall Impression/Recommendation Analysis")
+DENSITY = sct("129793001", "Mammography breast density")
 MUST_SHOW = dcm("111150", "Presentation Required: Rendering device is expected to present")
 
 
+class _Algorithms(NamedTuple):
+    """The concepts that tell the summary of detections from that of analyses."""
+
+    summary: sr.CodedConcept
+    successful: sr.CodedConcept
+    failed: sr.CodedConcept
+    performed: sr.CodedConcept
+    task: sr.CodedConcept
+
+
+_DETECTIONS = _Algorithms(
+    summary=dcm("111064", "Summary of Detections"),
+    successful=dcm("111063", "Successful Detections"),
+    failed=dcm("111025", "Failed Detections"),
+    performed=dcm("111022", "Detection Performed"),
+    task=DENSITY,
+)
+_ANALYSES = _Algorithms(
+    summary=dcm("111065", "Summary of Analyses"),
+    successful=dcm("111062", "Successful Analyses"),
+    failed=dcm("111024", "Failed Analyses"),
+    performed=dcm("111004", "Analysis Performed"),
+    task=dcm("111234", "Overall Impression/Recommendation Analysis"),
+)
+
+
 def build(report: Report) -> list[Dataset]:
-    library = library_entries(report, None, codes.BREASTS)
-    sections = [content.language(), content.container(CONTAINS, IMAGE_LIBRARY, library)]
-    sections += [_summary(report), _detections(report), _analyses(report)]
-    root = content.container(None, dcm("111036", "Mammography CAD Report"), sections, "4000")
-    return [document(report, OutputKind.CAD_SR, root)]
+    """The one CAD report of a result."""
+    entries = [_node(entry) for entry in library_entries(report, codes.BREASTS)]
+    for entry in entries:
+        del entry.ConceptNameCodeSequence  # TID 4020 gives an image none
+    sections = [
+        language_item(),
+        _container(codes.IMAGE_LIBRARY, CONTAINS, entries),
+        _summary(report),
+        _performed(report, _DETECTIONS, report.models.detector.manifest),
+        _performed(report, _ANALYSES, report.models.classifier.manifest),
+    ]
+    root = sr.ContainerContentItem(
+        dcm("111036", "Mammography CAD Report"), is_content_continuous=False, template_id="4000"
+    )
+    return [document(report, OutputKind.CAD_SR, _node(root, sections))]
 
 
-def _summary(report: Report) -> Item:
+def _summary(report: Report) -> Dataset:
     impressions = [
-        content.container(
-            INFERRED,
+        _container(
             dcm("111034", "Individual Impression/Recommendation"),
+            INFERRED,
             [_must_show(), _finding(report, view.recombined_uid, mark)],
         )
         for view in report.result.views
         for mark in view.marks
     ]
-    text = content.text(PROPERTY, dcm("111033", "Impression Description"), wording.as_text(report))
-    return content.coded(
-        CONTAINS,
+    text = sr.TextContentItem(
+        dcm("111033", "Impression Description"), wording.as_text(report), PROPERTY
+    )
+    summary = sr.CodeContentItem(
         dcm("111017", "CAD Processing and Findings Summary"),
         _outcome(report.result, bool(impressions)),
-        [text, *_algorithm(report.models.detector.manifest), *impressions],
+        CONTAINS,
     )
+    return _node(summary, [text, *_algorithm(report.models.detector.manifest), *impressions])
 
 
-def _outcome(result: StudyResult, has_marks: bool) -> Code:
+def _outcome(result: StudyResult, has_marks: bool) -> sr.CodedConcept:
     ending = "with findings" if has_marks else "without findings"
     if not result.views:
         return dcm("111245", "No algorithms succeeded; without findings")
@@ -55,66 +108,74 @@ def _outcome(result: StudyResult, has_marks: bool) -> Code:
     return dcm("111242" if has_marks else "111241", f"All algorithms succeeded; {ending}")
 
 
-def _finding(report: Report, uid: str, mark: Finding) -> Item:
-    (x0, y0, x1, y1), image = mark.box, _library_reference(report, uid, SELECTED)
-    certainty, centre = round(100 * mark.score, 1), ((x0 + x1) / 2, (y0 + y1) / 2)
+def _finding(report: Report, uid: str, mark: Finding) -> Dataset:
+    def located(name: sr.CodedConcept, graphic_type: str, points: np.ndarray) -> Dataset:
+        place = sr.ScoordContentItem(name, graphic_type, points, relationship_type=PROPERTY)
+        return _node(place, [_library_reference(report, uid, SELECTED)])
+
+    corners = box_polyline(mark.box)
+    certainty = sr.NumContentItem(
+        dcm("111012", "Certainty of Finding"),
+        round(100 * mark.score, 1),
+        codes.PERCENT,
+        relationship_type=PROPERTY,
+    )
     children = [
         _must_show(),
         *_algorithm(report.models.detector.manifest),
-        content.number(PROPERTY, dcm("111012", "Certainty of Finding"), certainty, codes.PERCENT),
-        content.coordinates(PROPERTY, dcm("111010", "Center"), [centre], image),
-        content.coordinates(PROPERTY, dcm("111041", "Outline"), content.outline(mark.box), image),
+        certainty,
+        located(dcm("111010", "Center"), "POINT", corners[:4].mean(0, keepdims=True)),
+        located(dcm("111041", "Outline"), "POLYLINE", corners),
     ]
-    return content.coded(CONTAINS, dcm("111059", "Single Image Finding"), DENSITY, children)
+    finding = sr.CodeContentItem(dcm("111059", "Single Image Finding"), DENSITY, CONTAINS)
+    return _node(finding, children)
 
 
-def _detections(report: Report) -> Item:
-    return _performed(
-        report,
-        dcm("111064", "Summary of Detections"),
-        (dcm("111063", "Successful Detections"), dcm("111025", "Failed Detections")),
-        (dcm("111022", "Detection Performed"), DENSITY),
-        report.models.detector.manifest,
-    )
-
-
-def _analyses(report: Report) -> Item:
-    return _performed(
-        report,
-        dcm("111065", "Summary of Analyses"),
-        (dcm("111062", "Successful Analyses"), dcm("111024", "Failed Analyses")),
-        (dcm("111004", "Analysis Performed"), OVERALL_ANALYSIS),
-        report.models.classifier.manifest,
-    )
-
-
-def _performed(
-    report: Report,
-    name: Code,
-    headings: tuple[Code, Code],
-    work: tuple[Code, Code],
-    manifest: Manifest,
-) -> Item:
+def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dataset:
+    """On which images one model succeeded, and on which it failed."""
     done = [view.recombined_uid for view in report.result.views]
     failed = [omitted.uid for omitted in report.result.not_assessed]
     status = dcm("111222", "Succeeded")
     if failed:
         status = dcm("111223", "Partially Succeeded") if done else dcm("111224", "Failed")
+    task = sr.CodeContentItem(concepts.performed, concepts.task, CONTAINS)
     containers = []
-    for heading, uids in zip(headings, (done, failed), strict=True):
+    for name, uids in ((concepts.successful, done), (concepts.failed, failed)):
         if images := [_library_reference(report, uid, PROPERTY) for uid in uids]:
-            entry = content.coded(CONTAINS, *work, [*_algorithm(manifest), *images])
-            containers.append(content.container(INFERRED, heading, [entry]))
-    return content.coded(CONTAINS, name, status, containers)
+            entry = _node(task, [*_algorithm(manifest), *images])
+            containers.append(_container(name, INFERRED, [entry]))
+    return _node(sr.CodeContentItem(concepts.summary, status, CONTAINS), containers)
 
 
-def _algorithm(manifest: Manifest) -> list[Item]:
-    return content.algorithm(PROPERTY, manifest.name, manifest.version)
+def _algorithm(manifest: Manifest) -> Iterator[Dataset]:
+    yield sr.TextContentItem(dcm("111001", "Algorithm Name"), manifest.name, PROPERTY)
+    yield sr.TextContentItem(dcm("111003", "Algorithm Version"), manifest.version, PROPERTY)
 
 
-def _must_show() -> Item:
-    return content.coded(MODIFIER, dcm("111056", "Rendering Intent"), MUST_SHOW)
+def _must_show() -> Dataset:
+    return sr.CodeContentItem(dcm("111056", "Rendering Intent"), MUST_SHOW, MODIFIER)
 
 
-def _library_reference(report: Report, uid: str, relationship: str) -> Item:
-    return content.by_reference(relationship, (1, 2, 1 + list(report.sources).index(uid)))
+def _library_reference(
+    report: Report, uid: str, relationship: sr.RelationshipTypeValues
+) -> Dataset:
+    position = [1, 2, 1 + list(report.sources).index(uid)]
+    return item(RelationshipType=relationship.value, ReferencedContentItemIdentifier=position)
+
+
+def _container(
+    name: sr.CodedConcept, relationship: sr.RelationshipTypeValues, children: Iterable[Dataset]
+) -> Dataset:
+    container = sr.ContainerContentItem(
+        name, is_content_continuous=False, relationship_type=relationship
+    )
+    return _node(container, children)
+
+
+def _node(content: sr.ContentItem, children: Iterable[Dataset] = ()) -> Dataset:
+    """A plain copy of a content item, which takes children of any kind."""
+    node = Dataset()
+    node.update(content)
+    if children := list(children):
+        node.ContentSequence = children
+    return node

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+import highdicom as hd
+import numpy as np
 from PIL import Image
 from pydicom import Dataset
 
 from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports import codes, wording
-from cemnode.reports.content import concept
-from cemnode.reports.encoding import Item, include, item
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.render.sheets import summary_sheet, view_sheet, with_note
 from cemnode.reports.report import Report
+from cemnode.reports.source import item
 from cemnode.study.header import Header
 
 HEADER_BYTES = 20_000  # set aside for each capture
@@ -21,8 +22,13 @@ MAX_COMMENT_LENGTH = 10_240
 
 
 def build(report: Report) -> Iterator[Dataset]:
-    """Sheets shrink to fit the size limit. If that would blur their text, the quietest go."""
-    budget, summary = report.heatmap_megabytes * 1e6, summary_sheet(report)
+    """The summary, then one capture per view, all within the report's size limit.
+
+    Sheets shrink to fit. Where that would blur their text, the views with the lowest scores are
+    left out, and the summary says so.
+    """
+    budget = report.heatmap_megabytes * 1e6
+    summary = summary_sheet(report)
     sheets: dict[str, Image.Image] = {}
     for view in sorted(report.views, key=lambda view: -view.result.score):
         sheet = view_sheet(report, view)
@@ -37,7 +43,7 @@ def build(report: Report) -> Iterator[Dataset]:
     scale = _scale([sheet for sheet, _ in pages], budget)
     series = Series.new(report, OutputKind.HEATMAP)
     for number, (sheet, views) in enumerate(pages, 1):
-        yield series.sign(capture(_shrunk(sheet, scale), _described(report, views, number)), number)
+        yield _capture(series, number, _shrunk(sheet, scale), views)
 
 
 def _scale(sheets: Sequence[Image.Image], budget: float) -> float:
@@ -50,44 +56,37 @@ def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
     return sheet.resize(size, Image.Resampling.LANCZOS) if scale < 1 else sheet
 
 
-def capture(sheet: Image.Image, description: Item) -> Dataset:
-    pixels = item(
-        SamplesPerPixel=3,
-        PhotometricInterpretation="RGB",
-        PlanarConfiguration=0,
-        Rows=sheet.height,
-        Columns=sheet.width,
-        BitsAllocated=8,
-        BitsStored=8,
-        HighBit=7,
-        PixelRepresentation=0,
+def _capture(
+    series: Series, number: int, sheet: Image.Image, views: Sequence[ViewAnalysis]
+) -> Dataset:
+    report = series.report
+    capture = hd.sc.SCImage(
+        np.asarray(sheet),
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("A", "F"),
+        study_instance_uid=report.result.study_instance_uid,
+        **series.instance_arguments(number),
     )
-    result = include(Dataset(), pixels, description)
-    result.add_new("PixelData", "OB", sheet.tobytes())
-    return result
-
-
-def _described(report: Report, views: Sequence[ViewAnalysis], number: int) -> Item:
+    # highdicom insists on an orientation, but a sheet of several panels has none.
+    capture.PatientOrientation = ""
     sides = {view.result.laterality for view in views}
-    return item(
-        ImageType=("DERIVED", "SECONDARY", "OTHER"),
-        ConversionType="WSD",
-        DateOfSecondaryCapture=report.created.strftime("%Y%m%d"),
-        TimeOfSecondaryCapture=report.created.strftime("%H%M%S.%f"),
-        PatientOrientation="",  # a sheet of several panels has none
-        ImageLaterality=sides.pop() if len(sides) == 1 else "B",
-        BodyPartExamined="BREAST",
-        BurnedInAnnotation="NO",  # the attribute is about text that identifies the patient
-        ImageComments=wording.as_text(report, limit=MAX_COMMENT_LENGTH),
-        DerivationDescription="Summary" if number == 1 else views[0].result.label,
-        SourceImageSequence=[_source(view.view.recombined) for view in views] or None,
-    )
+    capture.ImageLaterality = sides.pop() if len(sides) == 1 else "B"
+    capture.BodyPartExamined = "BREAST"
+    capture.ConversionType = "WSD"
+    capture.BurnedInAnnotation = "NO"  # the attribute is about text that identifies the patient
+    capture.ImageComments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
+    capture.DerivationDescription = "Summary" if number == 1 else views[0].result.label
+    if views:
+        capture.SourceImageSequence = [_source(view.view.recombined) for view in views]
+    return series.sign(capture)
 
 
-def _source(header: Header) -> Item:
+def _source(header: Header) -> Dataset:
     return item(
         ReferencedSOPClassUID=header.sop_class_uid,
         ReferencedSOPInstanceUID=header.uid,
-        PurposeOfReferenceCodeSequence=[concept(codes.SOURCE_FOR_PROCESSING)],
+        PurposeOfReferenceCodeSequence=[codes.SOURCE_FOR_PROCESSING],
         SpatialLocationsPreserved="NO",
     )

@@ -1,67 +1,95 @@
-"""Coded concepts. DICOM has none for BPE or suspicion scores, so those are in a private scheme."""
+"""The coded concepts that several outputs share, and the project's private ones."""
 
-import re
-from typing import NamedTuple
+from enum import Enum
+from functools import cache
 
-from cemnode.study.position import VIEWS
+from highdicom.sr import CodedConcept
 
-SCHEME = "99CEMNODE"
+from cemnode.reports.wording import Heading
+from cemnode.study.position import MODIFIERS, VIEWS
 
-
-class Code(NamedTuple):
-    """Importing pydicom's own would load all its dictionaries of concepts."""
-
-    value: str
-    scheme: str
-    meaning: str
+PRIVATE_SCHEME = "99CEMNODE"
 
 
-def private(meaning: str, value: str | None = None) -> Code:
-    return Code(value or re.sub(r"\W+", "_", meaning.upper())[:16], SCHEME, meaning)
+class PrivateCode(Enum):
+    """The value and meaning of each concept that DICOM has no code for. Values never change."""
+
+    SUSPICION_SCORE = "SUSPICION", "Suspicion score (research)"
+    BREAST_SCORE = "BREAST_SUSPICION", "Breast suspicion score"
+    BOX_LONG_SIDE = "BOX_LONG", "Box long side"
+    BOX_SHORT_SIDE = "BOX_SHORT", "Box short side"
+    BPE = "BPE", "Background parenchymal enhancement"
+    BPE_MINIMAL = "BPE_MINIMAL", "Minimal"
+    BPE_MILD = "BPE_MILD", "Mild"
+    BPE_MODERATE = "BPE_MODERATE", "Moderate"
+    BPE_MARKED = "BPE_MARKED", "Marked"
+    ASSESSMENT = "ASSESSMENT", "Assessment"
+    NOT_ASSESSED = "NOT_ASSESSED", "Not assessed"
 
 
-def view_code(view: str) -> Code:
+# Indexed by `Bpe.grade`.
+BPE_GRADES = (
+    PrivateCode.BPE_MINIMAL,
+    PrivateCode.BPE_MILD,
+    PrivateCode.BPE_MODERATE,
+    PrivateCode.BPE_MARKED,
+)
+
+
+@cache
+def concept(value: str, scheme: str, meaning: str) -> CodedConcept:
+    """A coded concept that all its users share, and so must not change."""
+    return CodedConcept(value, scheme, meaning)
+
+
+def dcm(value: str, meaning: str) -> CodedConcept:
+    """A concept of DICOM's own scheme."""
+    return concept(value, "DCM", meaning)
+
+
+def sct(value: str, meaning: str) -> CodedConcept:
+    """A concept of SNOMED CT."""
+    return concept(value, "SCT", meaning)
+
+
+def private(code: PrivateCode | Heading) -> CodedConcept:
+    """A concept of the private scheme."""
+    value, meaning = code.value
+    return concept(value, PRIVATE_SCHEME, meaning)
+
+
+def view_code(view: str) -> CodedConcept:
+    """The concept in CID 4014 for the name of a view, such as "CC"."""
     value, _, meaning = VIEWS[view]
-    return Code(value, "SCT", meaning)
+    return sct(value, meaning)
 
 
-def bpe_grade(level: str) -> Code:
-    return private(level.capitalize(), f"BPE_{level.upper()}")
+def modifier_code(modifier: str) -> CodedConcept | None:
+    """The concept in CID 4015 for a view modifier, or None if it has none."""
+    return sct(MODIFIERS[modifier][0], modifier) if modifier in MODIFIERS else None
 
 
-BPE = private("Background parenchymal enhancement", "BPE")
-SUSPICION_SCORE = private("Suspicion score (research)", "SUSPICION")
-BREAST_SCORE = private("Breast suspicion score", "BREAST_SUSPICION")
-BOX_SIDES = private("Box long side", "BOX_LONG"), private("Box short side", "BOX_SHORT")
-ASSESSMENT = private("Assessment")
-NOT_ASSESSED = private("Not assessed")
-
-BREAST = Code("76752008", "SCT", "Breast")
-SOURCE = Code("260753009", "SCT", "Source")
-FINDING_SITE = Code("363698007", "SCT", "Finding Site")
-LESION = Code("52988006", "SCT", "Lesion")
+BREAST = sct("76752008", "Breast")
+SOURCE = sct("260753009", "Source")
+LESION = sct("52988006", "Lesion")
+LATERALITY = sct("272741003", "Laterality")
 SIDES = {
-    "L": Code("7771000", "SCT", "Left"),
-    "R": Code("24028007", "SCT", "Right"),
-    "B": Code("51440002", "SCT", "Bilateral"),
+    "L": sct("7771000", "Left"),
+    "R": sct("24028007", "Right"),
+    "B": sct("51440002", "Bilateral"),
 }
 BREASTS = {
-    "L": Code("80248007", "SCT", "Left breast"),
-    "R": Code("73056007", "SCT", "Right breast"),
-    "B": Code("63762007", "SCT", "Both breasts"),
+    "L": sct("80248007", "Left breast"),
+    "R": sct("73056007", "Right breast"),
+    "B": sct("63762007", "Both breasts"),
 }
-IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
-QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
-SOURCE_FOR_PROCESSING = Code("121322", "DCM", "Source image for image processing operation")
-LATERALITY = Code("272741003", "SCT", "Laterality")
-IMAGE_VIEW = Code("111031", "DCM", "Image View")
-LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
-ENGLISH = Code("en-US", "RFC5646", "English (United States)")
-REPLACED_REPORT = Code("121360", "DCM", "Replaced report")
-ZERO_TO_ONE = Code("{0:1}", "UCUM", "range: 0:1")
-MILLIMETER = Code("mm", "UCUM", "millimeter")
-PERCENT = Code("%", "UCUM", "Percent")
-
-
-def dcm(value: str, meaning: str) -> Code:
-    return Code(value, "DCM", meaning)
+IMAGING_PROCEDURE = sct("363679005", "Imaging procedure")
+QUALITATIVE_EVALUATIONS = concept("C0034375", "UMLS", "Qualitative Evaluations")
+SOURCE_FOR_PROCESSING = dcm("121322", "Source image for image processing operation")
+IMAGE_LIBRARY = dcm("111028", "Image Library")
+IMAGE_VIEW = dcm("111031", "Image View")
+LANGUAGE = dcm("121049", "Language of Content Item and Descendants")
+ENGLISH = concept("en-US", "RFC5646", "English (United States)")
+ZERO_TO_ONE = concept("{0:1}", "UCUM", "range: 0:1")
+MILLIMETER = concept("mm", "UCUM", "millimeter")
+PERCENT = concept("%", "UCUM", "Percent")

@@ -1,24 +1,110 @@
-"""The header of a Structured Report."""
+"""What the Structured Reports share: the header, the image library and common content items."""
 
+from collections.abc import Iterable, Iterator, Mapping
+
+import highdicom as hd
+import numpy as np
+from highdicom import sr
 from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian
 
-from cemnode.reports.encoding import Item, include, item
+from cemnode.analysis.results import Box
+from cemnode.reports import codes
+from cemnode.reports.codes import dcm
 from cemnode.reports.identity import Series, references
-from cemnode.reports.kinds import OutputKind
+from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from cemnode.reports.report import Report
-from cemnode.reports.source import series_of
+from cemnode.reports.source import series_of, valid_orientation
+from cemnode.study.header import Header
+
+CONTAINS = sr.RelationshipTypeValues.CONTAINS
+MODIFIER = sr.RelationshipTypeValues.HAS_CONCEPT_MOD
+PROPERTY = sr.RelationshipTypeValues.HAS_PROPERTIES
+ACQUISITION = sr.RelationshipTypeValues.HAS_ACQ_CONTEXT
+INFERRED = sr.RelationshipTypeValues.INFERRED_FROM
+SELECTED = sr.RelationshipTypeValues.SELECTED_FROM
 
 
-def document(report: Report, kind: OutputKind, *content: Item) -> Dataset:
-    evidence = [(series_of(h), h.sop_class_uid, h.uid) for h in report.sources.values()]
-    header = item(
-        CompletionFlag="COMPLETE",
-        VerificationFlag="UNVERIFIED",
-        PreliminaryFlag="PRELIMINARY",
-        PerformedProcedureCodeSequence=[],
-        ReferencedPerformedProcedureStepSequence=[],
-        CurrentRequestedProcedureEvidenceSequence=[
-            references(report.result.study_instance_uid, evidence)
-        ],
+def document(report: Report, kind: OutputKind, root: Dataset) -> Dataset:
+    """A Structured Report in a new series, with the content tree `root`."""
+    series = Series.new(report, kind)
+    # highdicom has no class for a CAD report, and its others copy the whole tree, which is slow.
+    result = hd.SOPClass(
+        study_instance_uid=report.result.study_instance_uid,
+        sop_class_uid=SOP_CLASSES[kind],
+        modality="SR",
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+        **series.instance_arguments(1),
     )
-    return Series.new(report, kind).sign(include(Dataset(), header, *content))
+    result.update(root)
+    result.CompletionFlag = "COMPLETE"
+    result.VerificationFlag = "UNVERIFIED"
+    result.PreliminaryFlag = "PRELIMINARY"
+    result.PerformedProcedureCodeSequence = []
+    result.ReferencedPerformedProcedureStepSequence = []
+    evidence = [(series_of(h), h.sop_class_uid, h.uid) for h in report.sources.values()]
+    result.CurrentRequestedProcedureEvidenceSequence = [
+        references(report.result.study_instance_uid, evidence)
+    ]
+    return series.sign(result)
+
+
+def with_children(item: sr.ContentItem, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
+    """Give `item` these children, if there are any, and return it."""
+    if children := list(children):
+        item.ContentSequence = children
+    return item
+
+
+def language_item() -> sr.ContentItem:
+    """TID 1204: the report is in English."""
+    return sr.CodeContentItem(codes.LANGUAGE, codes.ENGLISH, MODIFIER)
+
+
+def image_item(header: Header, relationship: sr.RelationshipTypeValues) -> sr.ContentItem:
+    """A reference to a source image."""
+    return sr.ImageContentItem(
+        codes.SOURCE, header.sop_class_uid, header.uid, relationship_type=relationship
+    )
+
+
+def box_polyline(box: Box) -> np.ndarray:
+    """A box as five (column, row) points, the last the same as the first."""
+    x0, y0, x1, y1 = box
+    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)])
+
+
+def library_entries(report: Report, sides: Mapping[str, sr.CodedConcept]) -> list[sr.ContentItem]:
+    """One image library entry per source, in the order of `report.sources`.
+
+    `sides` holds the template's codes for laterality. highdicom's own entries fail without a
+    pixel spacing, and leave out the view.
+    """
+    return [
+        with_children(image_item(header, CONTAINS), _descriptors(header, sides))
+        for header in report.sources.values()
+    ]
+
+
+def _descriptors(header: Header, sides: Mapping[str, sr.CodedConcept]) -> Iterator[sr.ContentItem]:
+    if side := header.position.laterality:
+        yield sr.CodeContentItem(dcm("111027", "Image Laterality"), sides[side], ACQUISITION)
+    if view := header.position.view:
+        modifiers = [
+            sr.CodeContentItem(dcm("111032", "Image View Modifier"), code, MODIFIER)
+            for code in map(codes.modifier_code, header.position.modifiers)
+            if code
+        ]
+        entry = sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), ACQUISITION)
+        yield with_children(entry, modifiers)
+    if directions := valid_orientation(header):
+        row, column = directions
+        yield sr.TextContentItem(dcm("111044", "Patient Orientation Row"), row, ACQUISITION)
+        yield sr.TextContentItem(dcm("111043", "Patient Orientation Column"), column, ACQUISITION)
+    if header.spacing_mm:
+        vertical, horizontal = header.spacing_mm
+        for name, spacing in (
+            (dcm("111026", "Horizontal Pixel Spacing"), horizontal),
+            (dcm("111066", "Vertical Pixel Spacing"), vertical),
+        ):
+            yield sr.NumContentItem(name, spacing, codes.MILLIMETER, relationship_type=ACQUISITION)

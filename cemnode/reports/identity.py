@@ -3,25 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from pydicom import Dataset
-from pydicom.dataset import FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, generate_uid
+from pydicom.uid import generate_uid
 
 from cemnode import __version__
-from cemnode.reports.codes import REPLACED_REPORT
-from cemnode.reports.content import concept
-from cemnode.reports.encoding import CHARACTER_SET, Item, include, item
-from cemnode.reports.kinds import SOP_CLASSES, OutputKind
+from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
-from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY
+from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY, item
 
 PRODUCT = "cemnode"
-_TITLES_AND_MODALITIES = {
-    OutputKind.SR: ("report", "SR"),
-    OutputKind.HEATMAP: ("heat maps", "OT"),
-    OutputKind.CAD_SR: ("CAD report", "SR"),
-    OutputKind.GSPS: ("marks", "PR"),
+_TITLES = {
+    OutputKind.SR: "report",
+    OutputKind.HEATMAP: "heat maps",
+    OutputKind.CAD_SR: "CAD report",
+    OutputKind.GSPS: "marks",
 }
 _SERIES_PER_VERSION = 10
 _FROM_THE_SOURCE = "StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *ISSUER_SEQUENCES
@@ -29,6 +26,8 @@ _FROM_THE_SOURCE = "StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *
 
 @dataclass(frozen=True)
 class Series:
+    """A series of outputs of one kind and version."""
+
     report: Report
     kind: OutputKind
     uid: str
@@ -37,68 +36,75 @@ class Series:
 
     @classmethod
     def new(cls, report: Report, kind: OutputKind, offset: int = 0) -> "Series":
-        """Later versions have higher numbers."""
-        result, state = report.result, ""
-        if not result.views:
+        """A series with a new UID. `offset` numbers the further series of a kind.
+
+        Later versions have higher series numbers.
+        """
+        state = ""
+        if not report.result.views:
             state = " NOT ANALYSED"
-        elif result.has_gaps:
+        elif report.result.has_gaps:
             state = " INCOMPLETE"
         number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
-        title, _ = _TITLES_AND_MODALITIES[kind]
-        description = f"{PRODUCT} {title} v{report.version}{state} (research use only)"
-        return cls(report, kind, new_uid(), number, description)
+        description = f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)"
+        return cls(report, kind, generate_uid(prefix=None), number, description)
 
-    def sign(self, output: Dataset, instance_number: int = 1) -> Dataset:
-        """Make `output` an object of this series."""
-        report, (_, modality) = self.report, _TITLES_AND_MODALITIES[self.kind]
+    def instance_arguments(self, instance_number: int) -> dict[str, Any]:
+        """What highdicom's constructors need for a new object of this series."""
+        return {
+            "series_instance_uid": self.uid,
+            "series_number": self.number,
+            "series_description": self.description,
+            "sop_instance_uid": generate_uid(prefix=None),
+            "instance_number": instance_number,
+            "manufacturer": PRODUCT,
+            "manufacturer_model_name": PRODUCT,
+            "software_versions": __version__,
+            "device_serial_number": "0",
+            "specific_character_set": "ISO_IR 192",
+        }
+
+    def sign(self, output: Dataset) -> Dataset:
+        """Add the patient, the study, the dates and what `output` replaces, and return it.
+
+        The constructors are not given the patient, as they reject many real names and IDs.
+        """
         for keyword in _FROM_THE_SOURCE:
-            if keyword in report.subject:
-                output[keyword] = report.subject[keyword]
-        day, time = report.created.strftime("%Y%m%d"), report.created.strftime("%H%M%S.%f")
-        shared = item(
-            SpecificCharacterSet=CHARACTER_SET,
-            SOPClassUID=SOP_CLASSES[self.kind],
-            SOPInstanceUID=new_uid(),
-            InstanceNumber=instance_number,
-            InstanceCreationDate=day,
-            InstanceCreationTime=time,
-            Modality=modality,
-            SeriesInstanceUID=self.uid,
-            SeriesNumber=self.number,
-            SeriesDescription=self.description,
-            SeriesDate=day,
-            SeriesTime=time,
-            Manufacturer=PRODUCT,
-            ManufacturerModelName=PRODUCT,
-            SoftwareVersions=__version__,
-            DeviceSerialNumber="0",
-        )
-        dated = item() if modality == "PR" else item(ContentDate=day, ContentTime=time)
-        include(output, shared, dated, self._replaced(modality))
-        output.file_meta = FileMetaDataset()
-        output.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+            if keyword in self.report.subject:
+                output[keyword] = self.report.subject[keyword]
+        day = self.report.created.strftime("%Y%m%d")
+        time = self.report.created.strftime("%H%M%S.%f")
+        output.SeriesDate = output.InstanceCreationDate = day
+        output.SeriesTime = output.InstanceCreationTime = time
+        if "ContentDate" in output:
+            output.ContentDate = day
+            output.ContentTime = time
+        self._name_predecessors(output)
         return output
 
-    def _replaced(self, modality: str) -> Item:
+    def _name_predecessors(self, output: Dataset) -> None:
         study_uid = self.report.result.study_instance_uid
         replaced = [each for each in self.report.predecessors if each.kind is self.kind]
-        if modality == "SR":
+        if not replaced:
+            return
+        if output.Modality == "SR":
             earlier = [(e.series_uid, e.sop_class_uid, e.sop_instance_uid) for e in replaced]
-            documents = [references(study_uid, [each]) for each in earlier]
-            return item(PredecessorDocumentsSequence=documents or None)
-        purpose = {"PurposeOfReferenceCodeSequence": [concept(REPLACED_REPORT)]}
-        related = [
-            item(StudyInstanceUID=study_uid, SeriesInstanceUID=uid, **purpose)
+            output.PredecessorDocumentsSequence = [references(study_uid, [e]) for e in earlier]
+            return
+        purpose = item(
+            CodeValue="121360", CodingSchemeDesignator="DCM", CodeMeaning="Replaced report"
+        )
+        output.RelatedSeriesSequence = [
+            item(
+                StudyInstanceUID=study_uid,
+                SeriesInstanceUID=uid,
+                PurposeOfReferenceCodeSequence=[purpose],
+            )
             for uid in dict.fromkeys(each.series_uid for each in replaced)
         ]
-        return item(RelatedSeriesSequence=related or None)
 
 
-def new_uid() -> str:
-    return generate_uid(prefix=None)
-
-
-def references(study_uid: str, objects: Iterable[tuple[str, str, str]]) -> Item:
+def references(study_uid: str, objects: Iterable[tuple[str, str, str]]) -> Dataset:
     """A hierarchical reference to objects, each given by its series, SOP class and instance UID."""
     by_series = defaultdict(list)
     for series_uid, sop_class, uid in objects:

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class OutputKind(StrEnum):
+    """The outputs that a destination can ask for, by their names in the configuration."""
+
     SR = "sr"
     HEATMAP = "heatmap"
     CAD_SR = "cad_sr"
@@ -22,7 +24,7 @@ DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
 
 @dataclass(frozen=True)
 class Issued:
-    """An object of an earlier version of a result."""
+    """The kind and UIDs of an object that the node made."""
 
     kind: OutputKind
     sop_class_uid: str

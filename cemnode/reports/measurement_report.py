@@ -3,19 +3,30 @@
 Only marks are measurement groups. OHIF shows nothing of a report that has a group without a region.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import cast
 
+from highdicom import sr
+from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from cemnode import __version__
 from cemnode.analysis.results import Bpe, Finding, ViewResult
-from cemnode.reports import codes, content, identity, wording
-from cemnode.reports.codes import dcm
-from cemnode.reports.content import CONTAINS, INFERRED, MODIFIER, OBSERVATION, SELECTED
-from cemnode.reports.document import document
-from cemnode.reports.encoding import Item, item
-from cemnode.reports.image_library import IMAGE_LIBRARY, library_entries
+from cemnode.reports import codes, wording
+from cemnode.reports.codes import PrivateCode, dcm, private
+from cemnode.reports.document import (
+    CONTAINS,
+    INFERRED,
+    MODIFIER,
+    box_polyline,
+    document,
+    image_item,
+    language_item,
+    library_entries,
+    with_children,
+)
+from cemnode.reports.identity import PRODUCT
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.study.header import Header
@@ -26,97 +37,117 @@ TITLE_WITHOUT_MARKS = dcm("126001", "Oncology Measurement Report")
 
 
 def build(report: Report) -> list[Dataset]:
+    """The one report of a result."""
     texts = [
-        content.text(CONTAINS, codes.private(heading), text)
+        sr.TextContentItem(private(heading), text, CONTAINS)
         for heading, text in wording.statements(report).items()
     ]
     # Plain viewers show a report from the top, so the summary goes ahead of the library.
-    summary = [*texts, *_evaluations(report)]
-    sections = [*_context(), content.container(CONTAINS, codes.QUALITATIVE_EVALUATIONS, summary)]
+    summary = _container(codes.QUALITATIVE_EVALUATIONS, [*texts, *_evaluations(report)])
+    sections = [*_context(), summary]
     if groups := _mark_groups(report):
-        sections.append(content.container(CONTAINS, dcm("126010", "Imaging Measurements"), groups))
-    entries = library_entries(report, codes.SOURCE, codes.SIDES)
-    images = content.container(CONTAINS, dcm("126200", "Image Library Group"), entries)
-    sections.append(content.container(CONTAINS, IMAGE_LIBRARY, [images]))
+        sections.append(_container(dcm("126010", "Imaging Measurements"), groups))
+    images = _container(dcm("126200", "Image Library Group"), library_entries(report, codes.SIDES))
+    sections.append(_container(codes.IMAGE_LIBRARY, [images]))
+
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
-    scheme = item(CodingSchemeDesignator=codes.SCHEME, CodingSchemeName="cemnode private codes")
-    schemes = item(CodingSchemeIdentificationSequence=[scheme])
-    root = content.container(None, title, sections, "1500")
-    return [document(report, OutputKind.SR, root, schemes)]
-
-
-def _context() -> list[Item]:
-    device = generate_uid(entropy_srcs=[identity.PRODUCT, __version__])
-    return [
-        content.language(),
-        content.coded(OBSERVATION, dcm("121005", "Observer Type"), dcm("121007", "Device")),
-        content.uid_reference(OBSERVATION, dcm("121012", "Device Observer UID"), device),
-        content.text(OBSERVATION, dcm("121013", "Device Observer Name"), identity.PRODUCT),
-        content.coded(MODIFIER, dcm("121058", "Procedure reported"), codes.IMAGING_PROCEDURE),
+    root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
+    result = document(report, OutputKind.SR, with_children(root, sections))
+    result.CodingSchemeIdentificationSequence = [
+        CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name="cemnode private codes")
     ]
+    return [result]
 
 
-def _mark_groups(report: Report) -> list[Item]:
+def _context() -> Iterator[sr.ContentItem]:
+    device_uid = generate_uid(entropy_srcs=[PRODUCT, __version__])
+    device = sr.DeviceObserverIdentifyingAttributes(device_uid, name=PRODUCT)
+    yield language_item()
+    yield from sr.ObserverContext(dcm("121007", "Device"), device)
+    yield sr.CodeContentItem(dcm("121058", "Procedure reported"), codes.IMAGING_PROCEDURE, MODIFIER)
+
+
+def _mark_groups(report: Report) -> list[sr.ContentItem]:
     marks = [(v, n, mark) for v in report.result.views for n, mark in enumerate(v.marks, 1)]
     marks.sort(key=lambda entry: -entry[2].score)
-    name = dcm("125007", "Measurement Group")
-    return [
-        content.container(CONTAINS, name, _mark(report, *entry), "1410", "CONTINUOUS")
-        for entry in marks
+    return [_mark_group(report, *entry) for entry in marks]
+
+
+def _mark_group(report: Report, view: ViewResult, number: int, mark: Finding) -> sr.ContentItem:
+    source = report.sources[view.recombined_uid]
+    detector = report.models.detector.manifest
+    image = sr.SourceImageForRegion(source.sop_class_uid, source.uid)
+    corners = box_polyline(mark.box)
+    score = sr.Measurement(
+        private(PrivateCode.SUSPICION_SCORE), round(mark.score, 3), codes.ZERO_TO_ONE
+    )
+    sides = PrivateCode.BOX_LONG_SIDE, PrivateCode.BOX_SHORT_SIDE
+    sizes = [
+        sr.Measurement(private(side), size, codes.MILLIMETER)
+        for side, size in zip(sides, mark.size_mm or (), strict=False)
     ]
-
-
-def _mark(report: Report, view: ViewResult, number: int, mark: Finding) -> Iterator[Item]:
-    uid, detector = view.recombined_uid, report.models.detector.manifest
-    corners = content.outline(mark.box)
-    image = content.image(SELECTED, codes.SOURCE, report.sources[uid])
-    name = f"{view.label} mark {number}"
-    yield content.text(OBSERVATION, dcm("112039", "Tracking Identifier"), name)
     # The same box keeps its tracking UID from one version to the next.
-    tracked = generate_uid(entropy_srcs=[uid, str(mark.box)])
-    yield content.uid_reference(OBSERVATION, dcm("112040", "Tracking Unique Identifier"), tracked)
-    yield content.coded(CONTAINS, dcm("121071", "Finding"), codes.LESION)
-    yield content.coded(MODIFIER, codes.FINDING_SITE, codes.BREAST, _about(view.laterality))
-    yield from content.algorithm(MODIFIER, detector.name, detector.version)
+    tracking_uid = generate_uid(entropy_srcs=[source.uid, str(mark.box)])
+    (group,) = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(tracking_uid, f"{view.label} mark {number}"),
+        referenced_region=sr.ImageRegion("POLYLINE", corners, image),
+        finding_type=codes.LESION,
+        finding_sites=[sr.FindingSite(codes.BREAST, codes.SIDES[view.laterality])],
+        algorithm_id=sr.AlgorithmIdentification(detector.name, detector.version),
+        measurements=[score, *sizes],
+    )
     # OHIF loads a mark onto its image only if the first number repeats the box as its source.
-    basis = content.coordinates(INFERRED, codes.SOURCE, corners, image)
-    score = round(mark.score, 3)
-    yield content.number(CONTAINS, codes.SUSPICION_SCORE, score, codes.ZERO_TO_ONE, [basis])
-    for side, size in zip(codes.BOX_SIDES, mark.size_mm or (), strict=False):
-        yield content.number(CONTAINS, side, size, codes.MILLIMETER)
-    yield content.coordinates(CONTAINS, dcm("111030", "Image Region"), corners, image)
+    # That extends TID 1419, which highdicom does not let a caller do before this point.
+    with_children(score[0], [sr.CoordinatesForMeasurement("POLYLINE", corners, image)])
     label = f"{view.label}: {wording.mark_label(mark)}"
-    yield content.text(CONTAINS, dcm("121106", "Comment"), label)
+    group.ContentSequence.append(sr.TextContentItem(dcm("121106", "Comment"), label, CONTAINS))
+    return cast(sr.ContentItem, group)
 
 
-def _evaluations(report: Report) -> Iterator[Item]:
+def _evaluations(report: Report) -> Iterator[sr.ContentItem]:
     """The summary once more, coded for programs."""
-    result, sources = report.result, report.sources
-
-    def graded(bpe: Bpe, about: list[Item]) -> Item:
-        return content.coded(CONTAINS, codes.BPE, codes.bpe_grade(bpe.level), about)
-
+    result = report.result
     for side, breast in result.breasts.items():
-        score = round(breast.score, 3)
-        yield content.number(CONTAINS, codes.BREAST_SCORE, score, codes.ZERO_TO_ONE, _about(side))
+        score = sr.NumContentItem(
+            private(PrivateCode.BREAST_SCORE),
+            round(breast.score, 3),
+            codes.ZERO_TO_ONE,
+            relationship_type=CONTAINS,
+        )
+        yield _about(score, side)
     if result.bpe:
-        yield graded(result.bpe, [])
+        yield _graded(result.bpe)
     for side, breast in result.breasts.items():
-        yield graded(breast.bpe, _about(side))
+        yield _about(_graded(breast.bpe), side)
     for view in result.views:
-        yield graded(view.bpe, _about(view.laterality, view.view, sources[view.recombined_uid]))
+        source = report.sources[view.recombined_uid]
+        yield _about(_graded(view.bpe), view.laterality, view.view, source)
     for omitted in result.not_assessed:
-        about = _about(omitted.laterality, omitted.view, sources[omitted.uid])
-        yield content.coded(CONTAINS, codes.ASSESSMENT, codes.NOT_ASSESSED, about)
+        gap = sr.CodeContentItem(
+            private(PrivateCode.ASSESSMENT), private(PrivateCode.NOT_ASSESSED), CONTAINS
+        )
+        yield _about(gap, omitted.laterality, omitted.view, report.sources[omitted.uid])
 
 
-def _about(side: str, view: str = "", image: Header | None = None) -> list[Item]:
-    """Which breast, view and image an item is about. A bare item is about the study."""
-    children = []
+def _graded(bpe: Bpe) -> sr.ContentItem:
+    grade = private(codes.BPE_GRADES[bpe.grade])
+    return sr.CodeContentItem(private(PrivateCode.BPE), grade, CONTAINS)
+
+
+def _about(
+    item: sr.ContentItem, side: str, view: str = "", image: Header | None = None
+) -> sr.ContentItem:
+    """Say which breast, view and image an item is about. A bare item is about the study."""
+    children: list[sr.ContentItem] = []
     if side:
-        children.append(content.coded(MODIFIER, codes.LATERALITY, codes.SIDES[side]))
+        children.append(sr.CodeContentItem(codes.LATERALITY, codes.SIDES[side], MODIFIER))
     if view:
-        children.append(content.coded(MODIFIER, codes.IMAGE_VIEW, codes.view_code(view)))
+        children.append(sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), MODIFIER))
     if image:
-        children.append(content.image(INFERRED, codes.SOURCE, image))
-    return children
+        children.append(image_item(image, INFERRED))
+    return with_children(item, children)
+
+
+def _container(name: sr.CodedConcept, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
+    item = sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=CONTAINS)
+    return with_children(item, children)

@@ -1,19 +1,26 @@
 """The `gsps` output: marks that a viewer can switch on and off over the original images."""
 
-import numpy as np
 from highdicom import pr
 from pydicom import Dataset
 
-from cemnode import __version__
 from cemnode.analysis.results import ViewResult
 from cemnode.reports import wording
-from cemnode.reports.content import outline
-from cemnode.reports.identity import PRODUCT, Series, new_uid
+from cemnode.reports.document import box_polyline
+from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.reports.source import REQUIRED_IDENTITY, put
+from cemnode.reports.wording import Heading
 
 MAX_TEXT_LENGTH = 1024
+_NOTES = (
+    Heading.NOTICE,
+    Heading.REPLACES,
+    Heading.MISSING_VIEWS,
+    Heading.DETECTION_LIMITS,
+    Heading.ALGORITHM,
+    Heading.NOT_ASSESSED,
+)
 
 
 def build(report: Report) -> list[Dataset]:
@@ -28,13 +35,14 @@ def build(report: Report) -> list[Dataset]:
             if view.marks and uid
         ]
         for number, (view, source) in enumerate(marked, 1):
-            states.append(series.sign(_state(series, view, source), number))
+            states.append(_state(series, number, view, source))
     return states
 
 
-def _state(series: Series, view: ViewResult, source: Dataset) -> Dataset:
-    image = anonymous(source)
-    marks, notes = pr.GraphicLayer("MARKS", 1), pr.GraphicLayer("NOTES", 2)
+def _state(series: Series, number: int, view: ViewResult, source: Dataset) -> Dataset:
+    image = _anonymous(source)
+    marks = pr.GraphicLayer("MARKS", 1)
+    notes = pr.GraphicLayer("NOTES", 2)
     labels = [
         pr.TextObject(
             wording.mark_label(mark).capitalize(),
@@ -44,22 +52,13 @@ def _state(series: Series, view: ViewResult, source: Dataset) -> Dataset:
         )
         for mark in view.marks
     ]
-    boxes = [pr.GraphicObject("POLYLINE", np.array(outline(m.box)), "PIXEL") for m in view.marks]
-    headings = ("Notice", "Replaces", "Missing views", "Limits of detection", "Algorithm")
-    text = wording.as_text(series.report, (*headings, "Not assessed"), MAX_TEXT_LENGTH)
+    boxes = [pr.GraphicObject("POLYLINE", box_polyline(m.box), "PIXEL") for m in view.marks]
+    text = wording.as_text(series.report, _NOTES, MAX_TEXT_LENGTH)
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
     note = pr.TextObject(text, "DISPLAY", bounding_box=(left, 0.85, left + 0.36, 0.99))
     state = pr.GrayscaleSoftcopyPresentationState(
         referenced_images=[image],
-        series_instance_uid=series.uid,
-        series_number=series.number,
-        sop_instance_uid=new_uid(),
-        instance_number=1,
-        manufacturer=PRODUCT,
-        manufacturer_model_name=PRODUCT,
-        software_versions=__version__,
-        device_serial_number="0",
         content_label="CEMNODE",
         content_description=series.description,
         graphic_layers=[marks, notes],
@@ -67,12 +66,13 @@ def _state(series: Series, view: ViewResult, source: Dataset) -> Dataset:
             pr.GraphicAnnotation([image], marks, graphic_objects=boxes, text_objects=labels),
             pr.GraphicAnnotation([image], notes, text_objects=[note]),
         ],
+        **series.instance_arguments(number),
     )
     state.Laterality = view.laterality
-    return state
+    return series.sign(state)
 
 
-def anonymous(source: Dataset) -> Dataset:
+def _anonymous(source: Dataset) -> Dataset:
     """highdicom rejects many real names and IDs; `Series.sign` adds them."""
     blank = Dataset()
     blank.update(source)

@@ -17,7 +17,7 @@ from cemnode.study.header import Header
 
 @dataclass(frozen=True)
 class Contents:
-    """The part that is passed to a worker process."""
+    """What the main process passes to the worker that builds a version of a result."""
 
     result: StudyResult
     views: Sequence[ViewAnalysis]
@@ -29,11 +29,14 @@ class Contents:
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Contents):
+    """The contents with what a worker adds: the models and the source images' headers."""
+
     models: Models
     sources: Mapping[str, Header]  # by UID, REC images first
     read_attributes: Callable[[str], Dataset]  # by UID
 
     def repaired(self, uid: str) -> Dataset:
+        """Read the header of a source image, and return a copy that outputs can rely on."""
         return repair(self.read_attributes(uid), self.sources[uid])
 
     @cached_property

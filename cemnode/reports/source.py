@@ -50,13 +50,9 @@ def repair(source: Dataset, header: Header) -> Dataset:
         if (value := _valid(keyword, text(source, keyword))) or keyword in REQUIRED_IDENTITY:
             put(copy, keyword, value)
     for sequence, keywords in ISSUER_SEQUENCES.items():
-        for item in items(source, sequence)[:1]:
-            issuer = Dataset()
-            for keyword in keywords:
-                if value := text(item, keyword):
-                    put(issuer, keyword, value)
-            if issuer:
-                setattr(copy, sequence, [issuer])
+        for issuer in items(source, sequence)[:1]:
+            if values := {k: text(issuer, k) for k in keywords if text(issuer, k)}:
+                setattr(copy, sequence, [item(**values)])
 
     for keyword in _PIXEL_DESCRIPTION:
         setattr(copy, keyword, int(number(source, keyword) or 0))
@@ -71,10 +67,12 @@ def repair(source: Dataset, header: Header) -> Dataset:
 
 
 def series_of(header: Header) -> str:
+    """The Series Instance UID of an image, or a stable stand-in where it has none."""
     return header.series_uid or generate_uid(entropy_srcs=[header.uid])
 
 
 def valid_orientation(header: Header) -> tuple[str, ...]:
+    """The row and column directions of an image, or nothing if they are not valid."""
     directions = header.orientation
     is_valid = len(directions) == 2 and all(re.fullmatch("[APLRHF]{1,3}", d) for d in directions)
     return directions if is_valid else ()
@@ -98,8 +96,19 @@ def _copy_display(source: Dataset, copy: Dataset) -> None:
 
 
 def put(dataset: Dataset, keyword: str, value: object) -> None:
-    """Identifiers go back exactly as they came, valid or not: the PACS matches on them."""
+    """Set an attribute without validating it.
+
+    Identifiers go back exactly as they came, valid or not, because the PACS matches on them.
+    """
     dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+
+
+def item(**values: object) -> Dataset:
+    """A data set with these attributes, by keyword. Like `put`, it takes them as they are."""
+    dataset = Dataset()
+    for keyword, value in values.items():
+        put(dataset, keyword, value)
+    return dataset
 
 
 def decimal(value: float) -> DSfloat:

@@ -1,6 +1,7 @@
 """The sentences of a report. Every output takes them from here, so that none reassures falsely."""
 
 from collections.abc import Sequence
+from enum import Enum
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
@@ -16,43 +17,71 @@ SCORE_MEANING = (
 )
 
 
-def statements(report: Report) -> dict[str, str]:
-    """All there is to say, by heading, most important first."""
+class Heading(Enum):
+    """What a statement is about: its private DICOM code, which never changes, and its words."""
+
+    RESULT = "RESULT", "Result"
+    NOTICE = "NOTICE", "Notice"
+    NOT_ASSESSED = "NOT_ASSESSED", "Not assessed"
+    MISSING_VIEWS = "MISSING_VIEWS", "Missing views"
+    REPLACES = "REPLACES", "Replaces"
+    BPE = "BACKGROUND_PAREN", "Background parenchymal enhancement"
+    BPE_BY_VIEW = "BPE_BY_VIEW", "BPE by view"
+    DETECTION_LIMITS = "LIMITS_OF_DETECT", "Limits of detection"
+    BPE_LIMITS = "LIMITS_OF_BPE_GR", "Limits of BPE grading"
+    SCORE_MEANING = "MEANING_OF_SCORE", "Meaning of scores"
+    ALGORITHM = "ALGORITHM", "Algorithm"
+
+    def before(self, text: str) -> str:
+        """`text` as a line that starts with this heading."""
+        _, words = self.value
+        return f"{words}: {text}"
+
+
+def statements(report: Report) -> dict[Heading, str]:
+    """The statements that apply to a result, the most important first."""
     result = report.result
+    replaces = f"Version {report.version} replaces all earlier ones." if report.version > 1 else ""
     said = {
-        "Result": headline(result),
-        "Notice": NOTICE,
-        "Not assessed": "; ".join(f"{view.label}: {view.reason}" for view in result.not_assessed),
-        "Missing views": ", ".join(result.missing_views),
-        "Replaces": f"Version {report.version} replaces all earlier ones." * (report.version > 1),
-        "Background parenchymal enhancement": bpe_summary(result),
-        "BPE by view": ", ".join(f"{view.label} {view.bpe.level}" for view in result.views),
-        "Limits of detection": detection_limits(report),
-        "Limits of BPE grading": report.models.classifier.manifest.labels,
-        "Meaning of scores": SCORE_MEANING,
-        "Algorithm": algorithm(report.models),
+        Heading.RESULT: headline(result),
+        Heading.NOTICE: NOTICE,
+        Heading.NOT_ASSESSED: "; ".join(f"{v.label}: {v.reason}" for v in result.not_assessed),
+        Heading.MISSING_VIEWS: ", ".join(result.missing_views),
+        Heading.REPLACES: replaces,
+        Heading.BPE: bpe_summary(result),
+        Heading.BPE_BY_VIEW: ", ".join(f"{view.label} {view.bpe.level}" for view in result.views),
+        Heading.DETECTION_LIMITS: _detection_limits(report),
+        Heading.BPE_LIMITS: report.models.classifier.manifest.labels,
+        Heading.SCORE_MEANING: SCORE_MEANING,
+        Heading.ALGORITHM: _algorithm(report.models),
     }
     return {heading: text for heading, text in said.items() if text}
 
 
-def as_text(report: Report, headings: Sequence[str] = (), limit: int = 1 << 30) -> str:
-    """The statements under `headings`, in that order; without any, all of them."""
+def as_text(report: Report, headings: Sequence[Heading] = (), limit: int = 1 << 30) -> str:
+    """The statements under `headings`, a line each, in at most `limit` characters.
+
+    Without `headings` it gives them all.
+    """
     said = statements(report)
-    return shortened("\r\n".join(f"{h}: {said[h]}" for h in headings or said if h in said), limit)
+    lines = [heading.before(said[heading]) for heading in headings or said if heading in said]
+    return shortened("\r\n".join(lines), limit)
 
 
 def shortened(text: str, limit: int) -> str:
+    """`text`, cut to `limit` characters with a note that it was cut."""
     return text if len(text) <= limit else text[: limit - len(CUT_SHORT)] + CUT_SHORT
 
 
 def in_brief(result: StudyResult) -> list[str]:
     """For the terminal and the console: the headline, the BPE and every gap."""
-    missing = result.missing_views and f"Missing views: {', '.join(result.missing_views)}"
+    missing = result.missing_views and Heading.MISSING_VIEWS.before(", ".join(result.missing_views))
     lines = headline(result), bpe_summary(result), missing, *result.reasons
     return [line for line in lines if line]
 
 
 def headline(result: StudyResult) -> str:
+    """The result of both breasts, the one that most needs a look first."""
     if not result.views:
         return "NOT ANALYSED: no view of this study could be assessed."
     incomplete = "INCOMPLETE. " if result.has_gaps else ""
@@ -62,25 +91,27 @@ def headline(result: StudyResult) -> str:
         return marked, result.breasts[side].score if side in result.breasts else 1
 
     sides = sorted(SIDES, key=urgency, reverse=True)
-    return incomplete + " ".join(breast_summary(result, side) for side in sides)
+    return incomplete + " ".join(_breast_summary(result, side) for side in sides)
 
 
-def breast_summary(result: StudyResult, side: str) -> str:
+def _breast_summary(result: StudyResult, side: str) -> str:
     if side not in result.breasts:
         return f"{SIDES[side]} breast: NOT ASSESSED."
     views = result.views_of(side)
     marks = sum(len(view.marks) for view in views)
     where = ", ".join(view.label for view in views if view.marks or not marks)
-    count = f"{marks} suspicious mark{'s' * (marks > 1)}" if marks else "no mark"
+    count = {0: "no mark", 1: "1 suspicious mark"}.get(marks, f"{marks} suspicious marks")
     score = result.breasts[side].score
     return f"{SIDES[side]} breast: {count} on {where}; suspicion score {score:.2f}."
 
 
 def mark_label(mark: Finding) -> str:
+    """What a viewer shows beside a mark."""
     return f"suspicion score {mark.score:.2f} (research use only)"
 
 
 def bpe_summary(result: StudyResult) -> str:
+    """The BPE of the study and of each breast, with any cautions. Empty if none was graded."""
     if result.bpe is None:
         return ""
     sides = ", ".join(f"{SIDES[s].lower()} {b.bpe.level}" for s, b in result.breasts.items())
@@ -90,7 +121,7 @@ def bpe_summary(result: StudyResult) -> str:
     return f"BPE {result.bpe.level} ({sides}).{asymmetry}{caution}"
 
 
-def detection_limits(report: Report) -> str:
+def _detection_limits(report: Report) -> str:
     manifest = report.models.detector.manifest
     sentences = ["No mark does not exclude cancer."]
     if point := manifest.operating_point:
@@ -109,7 +140,7 @@ def detection_limits(report: Report) -> str:
     return " ".join(sentences)
 
 
-def algorithm(models: Models) -> str:
+def _algorithm(models: Models) -> str:
     detector, classifier = models.manifests
     return (
         f"cemnode {__version__}; detector {detector.name} {detector.version}, marking scores from "

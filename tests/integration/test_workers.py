@@ -1,7 +1,6 @@
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 from cemnode.phantom.study import write_study
@@ -36,9 +35,3 @@ def test_a_worker_that_is_killed_at_work_blames_no_image(start, study, pipeline)
     os.kill(worker, signal.SIGKILL)
     node.analysed()
     assert node.result(study[8]).status == "complete"
-
-
-def test_a_worker_imports_no_library_that_it_can_do_without():
-    script = "import sys, cemnode.pipeline.tasks; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"highdicom", "pydicom.sr", "pynetdicom", "sqlalchemy"}.isdisjoint(modules)

@@ -35,7 +35,8 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 @lru_cache(maxsize=256)
 def lettering(text: str, size: int, width: int) -> Image.Image:
     """`text` wrapped to `width`, as a mask. Most sentences recur, and drawing glyphs is slow."""
-    font, lines = _font(size), [""]
+    font = _font(size)
+    lines = [""]
     for word in text.split():
         if lines[-1] and font.getlength(f"{lines[-1]} {word}") > width:
             lines.append(word)
@@ -51,12 +52,14 @@ def lettering(text: str, size: int, width: int) -> Image.Image:
 def write(
     canvas: Image.Image, at: tuple[int, int], text: str, size: int, colour: Colour = WHITE
 ) -> None:
+    """Draw `text` with its top left corner at `at`, wrapped at the edge of the canvas."""
     canvas.paste(colour, at, lettering(text, size, canvas.width - at[0]))
 
 
 def paragraphs(
     blocks: Sequence[tuple[str, int, Colour]], width: int, margin: int = 10
 ) -> Image.Image:
+    """A band of paragraphs, each given by its text, font size and colour."""
     masks = [(lettering(text, size, width - 2 * margin), colour) for text, size, colour in blocks]
     band = Image.new("RGB", (width, sum(mask.height for mask, _ in masks) + margin))
     top = margin // 2
@@ -99,7 +102,8 @@ def panel(
         x, y, width, height = cv2.boundingRect(alpha)  # blending is slow, and most heat is local
         breast.paste(colour, (x, y), Image.fromarray(alpha).crop((x, y, x + width, y + height)))
     canvas = Image.new("RGB", size)
-    left, top = size[0] - columns if mirrored else 0, (size[1] - rows) // 2
+    left = size[0] - columns if mirrored else 0
+    top = (size[1] - rows) // 2
     canvas.paste(breast, (left, top))
     if with_marks:
         _draw_marks(canvas, view, (left, top, columns, rows), mirrored)
@@ -116,7 +120,9 @@ def _draw_marks(
     if mirrored:
         boxes[:, [0, 2]] = 1 - boxes[:, [2, 0]]
     boxes = boxes * (columns, rows, columns, rows) + (left, top, left, top)
-    draw, edge, y = ImageDraw.Draw(canvas), left - 2 if mirrored else columns + 2, -LABEL_PITCH // 2
+    draw = ImageDraw.Draw(canvas)
+    edge = left - 2 if mirrored else columns + 2
+    y = -LABEL_PITCH // 2
     for rank, index in enumerate(np.argsort(boxes[:, 1])):
         x0, y0, x1, y1 = boxes[index]
         lowest = canvas.height - LABEL_PITCH * (len(marks) - rank)
@@ -133,10 +139,13 @@ def scale_to_fit(views: Sequence[ViewAnalysis], size: tuple[int, int]) -> float:
 
 
 def stack(parts: Sequence[Image.Image], across: bool = False) -> Image.Image:
-    axis, gap = (0, PANEL_GAP) if across else (1, 0)
+    """Join pictures from top to bottom, or from left to right if `across`."""
+    axis = 0 if across else 1
+    gap = PANEL_GAP if across else 0
     length = sum(part.size[axis] + gap for part in parts) - gap
     breadth = max(part.size[1 - axis] for part in parts)
-    whole, at = Image.new("RGB", (length, breadth) if across else (breadth, length)), 0
+    whole = Image.new("RGB", (length, breadth) if across else (breadth, length))
+    at = 0
     for part in parts:
         whole.paste(part, (at, 0) if across else (0, at))
         at += part.size[axis] + gap

@@ -21,17 +21,26 @@ from cemnode.reports.render.drawing import (
     write,
 )
 from cemnode.reports.report import Report
+from cemnode.reports.wording import Heading
 
 SUMMARY_PANEL = (380, 580)
 VIEW_PANEL = (460, 610)
 HANGING = ("R CC", "L CC", "R MLO", "L MLO")
 MAX_EXTRA_VIEWS = 8  # on the summary sheet
 MAX_NOTE_LENGTH = 900
+_WARNINGS = (Heading.NOT_ASSESSED, Heading.MISSING_VIEWS, Heading.REPLACES)
+_SMALL_PRINT = (
+    Heading.DETECTION_LIMITS,
+    Heading.BPE_LIMITS,
+    Heading.SCORE_MEANING,
+    Heading.ALGORITHM,
+)
 
 
 def summary_sheet(report: Report) -> Image.Image:
     """The standard views back to back, and below them any repeats and extra views."""
-    width, remaining = SUMMARY_PANEL[0] * len(HANGING), list(report.views)
+    width = SUMMARY_PANEL[0] * len(HANGING)
+    remaining = list(report.views)
     scale = scale_to_fit(report.views, SUMMARY_PANEL) if report.views else 0
 
     def cell(view: ViewAnalysis) -> Image.Image:
@@ -60,13 +69,15 @@ def summary_sheet(report: Report) -> Image.Image:
 
 
 def with_note(sheet: Image.Image, note: str) -> Image.Image:
+    """A copy of `sheet` with a note below it."""
     block = wording.shortened(note, MAX_NOTE_LENGTH), 15, YELLOW
     return stack([sheet, paragraphs([block], sheet.width)])
 
 
 def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
     """The lesion heat map beside the BPE map. Both scales are fixed."""
-    result, width = view.result, VIEW_PANEL[0]
+    result = view.result
+    width = VIEW_PANEL[0]
     scale = scale_to_fit([view], VIEW_PANEL)
     lesions = [
         paragraphs([(f"{result.label}: suspicion score {result.score:.2f}", 19, WHITE)], width),
@@ -94,7 +105,7 @@ def _banner(report: Report, width: int) -> Image.Image:
 
 def _footer(report: Report, width: int) -> Image.Image:
     said = wording.statements(report)
-    gaps = [f"{h}: {said[h]}" for h in ("Not assessed", "Missing views", "Replaces") if h in said]
-    limits = ("Limits of detection", "Limits of BPE grading", "Meaning of scores", "Algorithm")
+    gaps = [heading.before(said[heading]) for heading in _WARNINGS if heading in said]
     blocks = [(wording.shortened(gap, MAX_NOTE_LENGTH), 15, YELLOW) for gap in gaps]
-    return paragraphs([*blocks, (" ".join(said[h] for h in limits), 14, GREY)], width)
+    small_print = " ".join(said[heading] for heading in _SMALL_PRINT if heading in said)
+    return paragraphs([*blocks, (small_print, 14, GREY)], width)
