@@ -91,7 +91,7 @@ def main(port, pacs_port, folder):
 
     def process(_):
         analysis = pipeline.analyse([ImageFile.read(path) for path in paths])
-        outputs = pipeline.outputs(analysis, DEFAULT_OUTPUTS, list)
+        outputs = pipeline.build(analysis, DEFAULT_OUTPUTS)
         paths.clear()
         sender = AE()
         for kind in DEFAULT_OUTPUTS:

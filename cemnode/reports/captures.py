@@ -70,7 +70,7 @@ def _capture(
         **series.instance_arguments(number),
     )
     # highdicom insists on an orientation, but a sheet of several panels has none.
-    capture.PatientOrientation = ""
+    capture.PatientOrientation = []
     sides = {view.result.laterality for view in views}
     capture.ImageLaterality = sides.pop() if len(sides) == 1 else "B"
     capture.BodyPartExamined = "BREAST"

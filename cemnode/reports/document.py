@@ -52,7 +52,7 @@ def document(report: Report, kind: OutputKind, root: Dataset) -> Dataset:
 def with_children(item: sr.ContentItem, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
     """Give `item` these children, if there are any, and return it."""
     if children := list(children):
-        item.ContentSequence = children
+        item.ContentSequence = sr.ContentSequence(children)
     return item
 
 

@@ -98,7 +98,7 @@ def _mark_group(report: Report, view: ViewResult, number: int, mark: Finding) ->
     )
     # OHIF loads a mark onto its image only if the first number repeats the box as its source.
     # That extends TID 1419, which highdicom does not let a caller do before this point.
-    with_children(score[0], [sr.CoordinatesForMeasurement("POLYLINE", corners, image)])
+    score[0].ContentSequence = [sr.CoordinatesForMeasurement("POLYLINE", corners, image)]
     label = f"{view.label}: {wording.mark_label(mark)}"
     group.ContentSequence.append(sr.TextContentItem(dcm("121106", "Comment"), label, CONTAINS))
     return cast(sr.ContentItem, group)

@@ -33,7 +33,7 @@ def written(analyse, pipeline, tmp_path):
 
     def written(*images, **version):
         analysis = analyse(*images)
-        outputs = pipeline.outputs(analysis, list(OutputKind), list, **version)
+        outputs = pipeline.build(analysis, list(OutputKind), **version)
         paths = write_study([parsed(output) for output in outputs], tmp_path)
         return analysis.result, {o.name: dcmread(p) for o, p in zip(outputs, paths, strict=True)}
 
