@@ -30,6 +30,8 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Anatomy:
+    """One view over the whole detector, in cells of `CELL_MM` and without noise."""
+
     inside: Field  # 1 in the breast, 0 in air
     low_energy: Field
     recombined: Field
@@ -37,6 +39,7 @@ class Anatomy:
 
 
 def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generator) -> Anatomy:
+    """Draw a CC or MLO view with BPE of grade `bpe`, from 0 to 3."""
     rows, columns = (round(side / CELL_MM) for side in DETECTOR_MM)
     y, x = np.mgrid[:rows, :columns].astype(np.float32) * CELL_MM
 
@@ -48,7 +51,8 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         return np.asarray(smooth / 0.85, np.float32)
 
     oblique = view == "MLO"
-    length, half_height = random.uniform(112, 124), random.uniform(92, 100)
+    length = random.uniform(112, 124)
+    half_height = random.uniform(92, 100)
     middle = 165 if oblique else 142
     centre_line = middle + (0.14 * x if oblique else 0)
     across = (y - centre_line) / half_height
@@ -63,7 +67,7 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
 
     gland_depth = 1.2 - np.hypot((x / length - 0.48) / 0.42, across / 0.66) + 0.06 * texture(16)
     gland = _ramp(gland_depth - 0.15, 0.4)
-    muscle = _ramp(42 - x - 0.27 * y, 5) * oblique
+    muscle = _ramp(42 - x - 0.27 * y, 5) if oblique else np.zeros_like(x)
     fibres = 0.6 * texture(1.6) + 0.6 * texture(3.5) + 0.5 * texture(8)
     vessels = _vessels(body, length, middle, random)
     skin = np.exp(-under_skin / 0.9)
@@ -72,7 +76,9 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
     )
 
     # Where the breast leaves the paddle it thins, which draws a breast within the breast.
-    compressed = _ramp(under_skin - 12 + 1.5 * texture(30), 13) * _ramp(y - 40, 70) ** oblique
+    compressed = _ramp(under_skin - 12 + 1.5 * texture(30), 13)
+    if oblique:
+        compressed *= _ramp(y - 40, 70)
     recombined = 47 + compressed * (6 + 12 * np.exp(-np.abs(under_skin - 22) / 22))
     recombined += 1.8 * texture(25) + 1.7 * fibres + 2 * texture(0.9) + 7 * vessels + 22 * skin
     # Background enhancement is a haze with fine stipple. Sharp clumps would be a lesion.

@@ -34,6 +34,8 @@ _ORIENTATIONS = {("L", "CC"): "R", ("R", "CC"): "L", ("L", "MLO"): "FR", ("R", "
 
 @dataclass(frozen=True)
 class Tagging:
+    """A style of header: the layout of Image Type, the view's coding, and the series."""
+
     image_type: Literal["standard", "older"] = "standard"
     view_coding: Literal["SCT", "SRT", "SNM3", "position"] = "SCT"
     series: Literal["one", "per_role", "per_image"] = "per_role"
@@ -41,6 +43,8 @@ class Tagging:
 
 @dataclass(frozen=True)
 class Exposure:
+    """What the LE, HE and REC images of one standard view have in common."""
+
     study: str  # any name; the patient and all UIDs follow from it
     side: str
     view: str
@@ -52,12 +56,17 @@ class Exposure:
 def mammogram(
     grey: NDArray, role: Role, exposure: Exposure, tagging: Tagging = Tagging()
 ) -> Dataset:
-    """`grey` runs from 0 to 255, and is hung as usual: a right breast has its chest wall right."""
+    """Make the image of `role`. HE is For Processing, and the others For Presentation.
+
+    `grey` runs from 0 to 255, and is hung as usual: a right breast has its chest wall right.
+    """
 
     def uid(*parts: object) -> str:
         return generate_uid(entropy_srcs=["cemnode phantom", exposure.study, *map(str, parts)])
 
-    raw, side, view = role is Role.HIGH_ENERGY, exposure.side, exposure.view
+    raw = role is Role.HIGH_ENERGY
+    side = exposure.side
+    view = exposure.view
     event = (side, view, exposure.acquired, exposure.name)
     series = {"one": (raw,), "per_role": (role,), "per_image": (role, *event)}[tagging.series]
     image = Dataset()
@@ -79,7 +88,7 @@ def mammogram(
         "ReferringPhysicianName": "",
         "Manufacturer": "cemnode",
         "Modality": "MG",
-        "SeriesNumber": 1 + list(Role).index(role) * (tagging.series != "one"),
+        "SeriesNumber": 1 if tagging.series == "one" else 1 + list(Role).index(role),
         "InstanceNumber": 1 + list(_ORIENTATIONS).index((side, view)),
         "ImageType": _IMAGE_TYPES[tagging.image_type][role],
         "PresentationIntentType": "FOR PROCESSING" if raw else "FOR PRESENTATION",
@@ -106,7 +115,8 @@ def mammogram(
     if exposure.spacing_mm:
         image.ImagerPixelSpacing = [DSfloat(mm, auto_format=True) for mm in exposure.spacing_mm]
     if not raw:
-        image.WindowCenter, image.WindowWidth = OFFSET + 255 * GAIN / 2 + 0.5, 255 * GAIN + 1
+        image.WindowCenter = OFFSET + 255 * GAIN / 2 + 0.5
+        image.WindowWidth = 255 * GAIN + 1
     if tagging.view_coding == "position":
         image.ViewPosition = view
     else:
@@ -121,5 +131,7 @@ def mammogram(
 
 def _code(value: str, scheme: str, meaning: str) -> Dataset:
     item = Dataset()
-    item.CodeValue, item.CodingSchemeDesignator, item.CodeMeaning = value, scheme, meaning
+    item.CodeValue = value
+    item.CodingSchemeDesignator = scheme
+    item.CodeMeaning = meaning
     return item

@@ -21,6 +21,8 @@ NOISE_PER_TENTH_MM = 5  # grey levels in a pixel of 0.1 mm
 
 @dataclass(frozen=True)
 class Phantom:
+    """What a simulated study shows, and how its files are tagged."""
+
     seed: int = 0
     bpe: str = "minimal"
     lesions: tuple[Lesion, ...] = ()
@@ -31,12 +33,13 @@ class Phantom:
     name: str = ""  # of the patient, from which the UIDs follow; by default from the seed
 
     def anatomy(self, position: Position) -> Anatomy:
+        """The breast as drawn in one of the four standard positions."""
         random = np.random.default_rng([self.seed, STANDARD_POSITIONS.index(position)])
         lesions = [lesion for lesion in self.lesions if lesion.side == position.laterality]
         return draw_breast(position.view, BPE_LEVELS.index(self.bpe), lesions, random)
 
     def lesion_boxes(self, position: Position) -> list[Box]:
-        """The truth, in the stored matrix."""
+        """Where the lesions truly are, in the stored matrix of that position's images."""
         rows, columns = self.shape
         boxes = self.anatomy(position).lesion_boxes
         if position.laterality == "R":
@@ -48,6 +51,7 @@ DEMO = Phantom(seed=1, lesions=(Lesion("L"),))
 
 
 def simulate_study(phantom: Phantom) -> list[Dataset]:
+    """One image for each position and role of `phantom`, position by position."""
     rows, columns = phantom.shape
     spacing = DETECTOR_MM[0] / rows, DETECTOR_MM[1] / columns
     images = []
@@ -75,12 +79,14 @@ def simulate_study(phantom: Phantom) -> list[Dataset]:
             grey *= NOISE_PER_TENTH_MM * 0.1 / spacing[0]
             grey += cv2.resize(fields[role], (columns, rows))
             grey[air] = 0
-            hung = grey.clip(0, 255)[:, :: -1 if position.laterality == "R" else 1]
-            images.append(mammogram(hung, role, exposure, phantom.tagging))
+            if position.laterality == "R":
+                grey = np.fliplr(grey)
+            images.append(mammogram(grey.clip(0, 255), role, exposure, phantom.tagging))
     return images
 
 
 def write_study(images: Sequence[Dataset], folder: Path) -> list[Path]:
+    """Save the images as 01.dcm, 02.dcm and so on, and return their paths."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{number:02}.dcm" for number in range(1, len(images) + 1)]
     for image, path in zip(images, paths, strict=True):

@@ -9,7 +9,7 @@ SAME_EXPOSURE_SECONDS = 120  # early and delayed views are minutes apart
 
 
 def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, Header]:
-    """Partners by the UID of their REC image. Where the headers leave a choice, there is none."""
+    """Partners by the UID of their REC image. An image with two equal candidates gets none."""
     pairs: dict[str, Header] = {}
     by_uid = {partner.uid: partner for partner in partners}
     for distance in (_by_origin, _by_time, _by_elimination):
@@ -30,7 +30,7 @@ def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, 
 
 
 def basis(image: Header, partner: Header) -> str:
-    """Why `pair` matched these."""
+    """Why `pair` matched these two, in words that follow "by"."""
     if _by_origin(image, partner) is not None:
         return "a shared source"
     return "acquisition time" if _by_time(image, partner) is not None else "being the only one"
@@ -41,8 +41,12 @@ def _nearest(distances: Iterable[tuple[str, str, float]]) -> dict[str, str]:
     choices = defaultdict(list)
     for uid, other, value in distances:
         choices[uid].append((value, other))
-    ranked = {uid: sorted(options) for uid, options in choices.items()}
-    return {uid: r[0][1] for uid, r in ranked.items() if len(r) == 1 or r[0][0] < r[1][0]}
+    nearest = {}
+    for uid, options in choices.items():
+        (least, other), *rest = sorted(options)
+        if all(value > least for value, _ in rest):
+            nearest[uid] = other
+    return nearest
 
 
 def _same_matrix(first: Header, second: Header) -> bool:
