@@ -35,6 +35,10 @@ DECODABLE_SYNTAXES = frozenset(
 
 
 def read_raster(path: Path) -> Raster:
+    """Decode a file of one greyscale frame.
+
+    Raises `UnusableImage` if the file is at fault, and `StorageFault` if the disk is.
+    """
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UnusableImage(f"its file is past the limit of {MAX_FILE_BYTES // 10**6} MB")
@@ -59,7 +63,8 @@ def _stored(dataset: Dataset) -> Stored:
         or int(dataset.get("NumberOfFrames") or 1) != 1
     ):
         raise UnusableImage("it is not a single greyscale frame of 8 to 16 bits")
-    shape, count = (dataset.Rows, dataset.Columns), dataset.Rows * dataset.Columns
+    shape = dataset.Rows, dataset.Columns
+    count = dataset.Rows * dataset.Columns
     if count > MAX_PIXELS:
         raise UnusableImage(f"it has more than the limit of {MAX_PIXELS:,} pixels")
     word = np.dtype(f"u{dataset.BitsAllocated // 8}")
@@ -84,15 +89,25 @@ def _stored(dataset: Dataset) -> Stored:
     # JPEG decoders invent the rest of a stream that ends early.
     if b"\xff\xd9" not in frame[-8:]:
         raise UnusableImage("its compressed pixel data are truncated")
-    is_jpeg_2000 = syntax in uid.JPEG2000TransferSyntaxes
-    signed = dataset.PixelRepresentation and is_jpeg_2000
-    # With `out`, a stream that declares another size fails before memory is taken for it.
-    out = np.empty(shape, f"i{word.itemsize}" if signed else word)
-    threads = {"numthreads": 2} if is_jpeg_2000 else {}  # it takes longer than the networks
-    getattr(imagecodecs, _CODESTREAM_DECODERS[syntax])(frame, out=out, **threads)
-    if syntax in uid.JPEGTransferSyntaxes and _ends_in_filler(out):
+    signed = dataset.PixelRepresentation and syntax in uid.JPEG2000TransferSyntaxes
+    kind = "i" if signed else "u"
+    try:
+        pixels = _decode(frame, syntax, np.empty(shape, f"{kind}{word.itemsize}"))
+    except ValueError:  # the stream's samples have another size than Bits Allocated says
+        if dataset.BitsStored > 8:
+            raise
+        pixels = _decode(frame, syntax, np.empty(shape, f"{kind}1"))
+    if syntax in uid.JPEGTransferSyntaxes and _ends_in_filler(pixels):
         raise UnusableImage("its compressed pixel data are truncated")
-    return out.view(word)
+    return pixels.astype(f"{kind}{word.itemsize}", copy=False).view(word)
+
+
+def _decode(frame: bytes, syntax: uid.UID, out: Stored) -> Stored:
+    """With `out`, a stream that declares another size fails before memory is taken for it."""
+    # JPEG 2000 takes longer than the networks.
+    threads = {"numthreads": 2} if syntax in uid.JPEG2000TransferSyntaxes else {}
+    getattr(imagecodecs, _CODESTREAM_DECODERS[syntax])(frame, out=out, **threads)
+    return out
 
 
 def _ends_in_filler(pixels: Stored) -> bool:

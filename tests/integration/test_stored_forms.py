@@ -1,12 +1,15 @@
 """One picture scores the same, and its box lands on the same tissue, however it is stored."""
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
+from pydicom import uid
 
+from cemnode.errors import UnusableImage
 from cemnode.imaging.decode import read_raster
 from cemnode.phantom.study import write_study
-from tests.support.images import REC, as_jpeg_2000, item, picture_of, tiny, with_pixels
+from tests.support.images import REC, as_jpeg_2000, item, picture_of, tiny, with_pixels, with_stream
 from tests.support.peers import dcmtk
 
 TOLERANCE = 0.02
@@ -28,9 +31,10 @@ def sigmoid(image, grey):
     return with_pixels(image, stored, VOILUTFunction="SIGMOID", **windows)
 
 
-def lookup_table(image, grey):
-    table = item(LUTDescriptor=[2048, 500, 14])
-    table.add_new("LUTData", "OW", (np.linspace(0, 1, 2048) ** 1.5 * 16383).astype("<u2").tobytes())
+def lookup_table(image, grey, declared=14, held=14, vr="OW", count=2048):
+    table = item(LUTDescriptor=[2048, 500, declared])
+    entries = np.rint(np.linspace(0, 1, count) ** 1.5 * (2**held - 1)).astype("<u2")
+    table.add_new("LUTData", vr, entries.tobytes() if vr == "OW" else entries.tolist())
     stored = np.rint(500 + (grey / 255) ** (1 / 1.5) * 2047).astype(np.uint16)
     return with_pixels(image, stored, WindowCenter=None, WindowWidth=None, VOILUTSequence=[table])
 
@@ -166,3 +170,47 @@ def test_jpeg_2000_decodes_exactly(study, tmp_path, form):
     image = FORMS[form](study[8], picture_of(study[8]))
     (path,) = write_study([as_jpeg_2000(image)], tmp_path)
     assert np.array_equal(read_raster(path).displayed(), picture_of(study[8]))
+
+
+@pytest.mark.parametrize("vr", ["OW", "US"])
+@pytest.mark.parametrize(("declared", "held"), [(16, 16), (16, 14), (16, 12), (14, 12), (12, 14)])
+def test_a_voi_lut_is_as_deep_as_its_entries(study, tmp_path, declared, held, vr):
+    grey = picture_of(study[8])
+    (path,) = write_study([lookup_table(study[8], grey, declared, held, vr)], tmp_path)
+    assert np.array_equal(read_raster(path).displayed(), grey)
+
+
+@pytest.mark.parametrize("syntax", ["+ti", "+tb"])
+def test_a_voi_lut_is_read_in_any_byte_order(study, tmp_path, syntax):
+    grey = picture_of(study[8])
+    (plain,) = write_study([lookup_table(study[8], grey, declared=16)], tmp_path)
+    assert dcmtk("dcmconv", syntax, plain, tmp_path / "coded.dcm").returncode == 0
+    assert np.array_equal(read_raster(tmp_path / "coded.dcm").displayed(), grey)
+
+
+def test_a_voi_lut_that_is_cut_short_is_refused(study, tmp_path):
+    (path,) = write_study([lookup_table(study[8], picture_of(study[8]), count=1500)], tmp_path)
+    with pytest.raises(UnusableImage, match="window is not valid"):
+        read_raster(path)
+
+
+ENCODERS = {
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEGLosslessSV1: lambda pixels: imagecodecs.jpeg8_encode(pixels, lossless=True),
+    uid.JPEG2000Lossless: lambda pixels: imagecodecs.jpeg2k_encode(
+        pixels, codecformat="j2k", reversible=True
+    ),
+}
+
+
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize(("low", "dtype"), [(0, np.uint8), (-128, np.int8)])
+def test_8_bit_streams_with_16_bits_allocated_decode_exactly(study, tmp_path, syntax, low, dtype):
+    grey = picture_of(study[8])
+    image = linear(study[8], grey, low, 1, 8, dtype)
+    samples = image.pixel_array
+    if syntax != uid.JPEG2000Lossless:  # the only one that knows of signs
+        samples = samples.view(np.uint8)
+    image = with_stream(image, ENCODERS[syntax](samples), syntax, BitsAllocated=16)
+    (path,) = write_study([image], tmp_path)
+    assert np.array_equal(read_raster(path).displayed(), grey)

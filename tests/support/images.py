@@ -55,14 +55,20 @@ def with_pixels(image, stored, bits=12, photometric="MONOCHROME2", **attributes)
     return image
 
 
+def with_stream(image, stream, syntax, **attributes):
+    """A copy whose pixel data are this compressed frame."""
+    image = changed(image, PixelData=encapsulate([stream]), **attributes)
+    image["PixelData"].VR = "OB"
+    image["PixelData"].is_undefined_length = True
+    image.file_meta.TransferSyntaxUID = syntax
+    return image
+
+
 def as_jpeg_2000(image):
     stream = imagecodecs.jpeg2k_encode(
         image.pixel_array, codecformat="j2k", reversible=True, bitspersample=image.BitsStored
     )
-    image = changed(image, PixelData=encapsulate([stream]))
-    image["PixelData"].VR, image["PixelData"].is_undefined_length = "OB", True
-    image.file_meta.TransferSyntaxUID = JPEG2000Lossless
-    return image
+    return with_stream(image, stream, JPEG2000Lossless)
 
 
 def report_text(document):
