@@ -6,6 +6,10 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
 
+from cemnode.study.charsets import register_character_sets
+
+register_character_sets()  # here, since every header is read through this module
+
 
 def _value(dataset: Dataset, keyword: str) -> object:
     try:

@@ -10,7 +10,8 @@ from pydicom.valuerep import DT
 
 from cemnode.study.attributes import items, number, numbers, text, texts
 from cemnode.study.patient import Patient
-from cemnode.study.position import Position, read_position
+from cemnode.study.position import Position
+from cemnode.study.position_reader import read_position
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import FOR_PROCESSING, Role, SiteRule, classify
 
@@ -78,7 +79,7 @@ class Header:
     sop_class_uid: str
     shape: tuple[int, int]
     orientation: tuple[str, ...]
-    spacing_mm: tuple[float, float] | None  # between rows, between columns
+    spacing_mm: tuple[float, float] | None  # in the breast: between rows, between columns
     acquired: datetime | None
     origins: tuple[str, ...]  # source images and irradiation events
     series_uid: str = field(compare=False, repr=False)
@@ -93,7 +94,7 @@ class Header:
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
         """Read any DICOM object. What is missing or garbled gives a `reason`, never an error."""
         classification = classify(dataset, rules)
-        position, doubt = read_position(dataset)
+        position, doubt = read_position(dataset, rules)
         rows = int(number(dataset, "Rows") or 0)
         columns = int(number(dataset, "Columns") or 0)
         fault = doubt if rows and columns else Reason(ReasonCode.INCOMPLETE_HEADER)
@@ -141,10 +142,22 @@ def _is_lossy(dataset: Dataset) -> bool:
 
 
 def _spacing(dataset: Dataset) -> tuple[float, float] | None:
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing"):
-        values = numbers(dataset, keyword)
-        if len(values) == 2 and all(0.005 < value < 5 for value in values):
-            return values[0], values[1]
+    calibrated = _plausible_spacing(dataset, "PixelSpacing")
+    at_detector = _plausible_spacing(dataset, "ImagerPixelSpacing")
+    # A Pixel Spacing that only repeats the detector's is not calibrated (PS3.3 10.7.1.1).
+    is_repeated = calibrated == at_detector and not text(dataset, "PixelSpacingCalibrationType")
+    if at_detector is None or (calibrated and not is_repeated):
+        return calibrated
+    factor = number(dataset, "EstimatedRadiographicMagnificationFactor") or 1
+    if not 1 < factor < 5:
+        return at_detector
+    return at_detector[0] / factor, at_detector[1] / factor
+
+
+def _plausible_spacing(dataset: Dataset, keyword: str) -> tuple[float, float] | None:
+    values = numbers(dataset, keyword)
+    if len(values) == 2 and all(0.005 < value < 5 for value in values):
+        return values[0], values[1]
     return None
 
 

@@ -2,11 +2,6 @@
 
 from dataclasses import dataclass
 
-from pydicom import Dataset
-
-from cemnode.study.attributes import items, number, text
-from cemnode.study.reasons import Reason, ReasonCode
-
 # Name: SNOMED CT code, older SRT code, meaning.
 VIEWS = {
     "CC": ("399162004", "R-10242", "cranio-caudal"),
@@ -38,17 +33,14 @@ MODIFIERS = {
     "infra-mammary fold": ("442593008", "R-40ABE"),
     "axillary tissue": ("442580003", "R-40AB2"),
 }
+# Modifiers that have no code. As with any modifier, such an image never stands for its whole view.
 UNKNOWN_MODIFIER = "unknown modifier"
-
-# SCT and SRT values cannot collide, so the scheme, which GE writes as SNM3, is not needed.
-_VIEW_OF_CODE = {code: name for name, codes in VIEWS.items() for code in codes[:2]}
-_VIEW_OF_CODE |= {"Y-X1770": "XCCL", "Y-X1771": "XCCM"}
-_MODIFIER_OF_CODE = {code: name for name, codes in MODIFIERS.items() for code in codes}
+PARTIAL_VIEW = "partial view"  # one tile of a breast that is larger than the detector
 
 
 @dataclass(frozen=True, order=True)
 class Position:
-    """Laterality (L, R or B) and view are empty when the header does not settle them."""
+    """How an image was taken. Laterality (L, R or B) and view are empty if they are not known."""
 
     laterality: str
     view: str
@@ -60,47 +52,3 @@ class Position:
 
 
 STANDARD_POSITIONS = tuple(Position(side, view) for side in "RL" for view in ("CC", "MLO"))
-
-
-def read_position(dataset: Dataset) -> tuple[Position, Reason | None]:
-    """The position, and what casts doubt on it, if anything does."""
-    written_side, written_view = _split_view_position(text(dataset, "ViewPosition").upper())
-    stated = (text(dataset, "ImageLaterality"), text(dataset, "Laterality"), written_side)
-    sides = {side.upper() for side in stated} & {"L", "R", "B"}
-    coded = items(dataset, "ViewCodeSequence")[:1]
-    view = (_VIEW_OF_CODE.get(_code(coded[0]), "") if coded else "") or written_view
-
-    modifiers = {
-        _MODIFIER_OF_CODE.get(_code(item), UNKNOWN_MODIFIER)
-        for holder in (*coded, dataset)
-        for item in items(holder, "ViewModifierCodeSequence")
-    }
-    if (number(dataset, "EstimatedRadiographicMagnificationFactor") or 1) >= 1.3:
-        modifiers.add("magnification")
-    if "SPOT" in text(dataset, "PaddleDescription").upper():
-        modifiers.add("spot compression")
-
-    doubt = None
-    if len(sides) > 1:
-        doubt = Reason(ReasonCode.CONFLICTING_LATERALITY, (" and ".join(sorted(sides)),))
-    elif not sides and view != "SPECIMEN":
-        doubt = Reason(ReasonCode.NO_LATERALITY)
-    elif not view:
-        doubt = Reason(ReasonCode.NO_VIEW)
-    elif written_view not in ("", view) and not ("CC" in view and "CC" in written_view):
-        doubt = Reason(ReasonCode.CONFLICTING_VIEWS, (view, "View Position", written_view))
-    side = sides.pop() if len(sides) == 1 else ""
-    return Position(side, view, tuple(sorted(modifiers))), doubt
-
-
-def _code(item: Dataset) -> str:
-    return text(item, "CodeValue").upper()
-
-
-def _split_view_position(written: str) -> tuple[str, str]:
-    """Some systems put the side in front, as in RCC."""
-    if written in VIEWS:
-        return "", written
-    if written[:1] in ("L", "R") and written[1:].strip() in VIEWS:
-        return written[0], written[1:].strip()
-    return "", ""

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 from pydicom import Dataset, uid
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from cemnode.settings_file import Strict
 from cemnode.study.attributes import text, texts
+from cemnode.study.position import VIEWS
 from cemnode.study.reasons import Reason, ReasonCode
 
 FOR_PRESENTATION = uid.DigitalMammographyXRayImageStorageForPresentation
@@ -29,15 +30,29 @@ class Role(StrEnum):
 
 
 class SiteRule(Strict):
-    """Gives `role` to mammograms in which every attribute in `match` fits its pattern."""
+    """Gives a role, side or view to mammograms in which each attribute fits its `match` pattern."""
 
-    role: Role
+    role: Role | None = None
+    side: Literal["L", "R"] | None = None
+    view: str | None = None
     match: dict[str, str] = Field(min_length=1)
 
     @field_validator("role", mode="before")
     @classmethod
     def _any_letter_case(cls, role: object) -> object:
         return {known.casefold(): known for known in Role}.get(str(role).casefold(), role)
+
+    @field_validator("side", "view", mode="before")
+    @classmethod
+    def _in_capitals(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @field_validator("view")
+    @classmethod
+    def _known_view(cls, view: str | None) -> str | None:
+        if view is not None and view not in VIEWS:
+            raise ValueError(f"must be one of {', '.join(VIEWS)}")
+        return view
 
     @field_validator("match")
     @classmethod
@@ -46,6 +61,12 @@ class SiteRule(Strict):
             if tag_for_keyword(keyword) is None or dictionary_VR(keyword) == "SQ":
                 raise ValueError(f"{keyword} is not the keyword of a plain DICOM attribute")
         return match
+
+    @model_validator(mode="after")
+    def _gives_something(self) -> "SiteRule":
+        if not (self.role or self.side or self.view):
+            raise ValueError("a rule needs a role, a side or a view")
+        return self
 
     def fits(self, dataset: Dataset) -> bool:
         """Whether each pattern fits one whole value, or all values joined by backslashes."""

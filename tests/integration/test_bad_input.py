@@ -6,6 +6,7 @@ import pytest
 from pydicom import dcmread
 from pydicom.encaps import encapsulate, generate_frames
 
+from cemnode.analysis.results import StudyResult
 from cemnode.cli.main import main
 from cemnode.errors import UnreadableObject
 from cemnode.phantom.mammogram import Exposure, mammogram
@@ -94,6 +95,14 @@ def test_a_bad_image_gives_its_reason_and_spoils_nothing_else(analyse, study, tm
     assert [view.label for view in result.views] == ["R CC"]
     assert reason in result.reasons[0]
     assert analyse(bad).result.status == "failed"
+
+
+def test_a_reason_has_a_code_and_results_stored_without_one_still_open(analyse, study):
+    stored = json.loads(analyse(study[2], study[6]).result.model_dump_json())
+    assert stored["not_assessed"][0].pop("code") == "no_recombined"
+    del stored["views"][0]["lossy"]
+    (omitted,) = StudyResult.model_validate(stored).not_assessed
+    assert (omitted.reason, omitted.code) == ("no recombined image was received", None)
 
 
 def test_no_cut_of_a_file_is_ever_analysed(pipeline, study, tmp_path):

@@ -107,6 +107,23 @@ def test_an_extra_view_is_analysed_and_a_spot_view_does_not_stand_in():
     assert len(grouping.missing_positions) == 4
 
 
+def test_tiles_are_analysed_and_their_view_is_still_missing():
+    tiles = [tiny(REC, PartialView="YES", AcquisitionDateTime=time) for time in (EARLY, LATE)]
+    others = [tiny(REC, *position) for position in (("R", "CC"), ("R", "MLO"), ("L", "MLO"))]
+    grouping = group(*tiles, *others)
+    labels = [view.label for view in grouping.views]
+    assert labels[-2:] == ["L CC (partial view) #1", "L CC (partial view) #2"]
+    assert list(map(str, grouping.missing_positions)) == ["L CC"]
+    assert not grouping.has_standard_views
+
+
+def test_a_view_is_lossy_if_an_image_that_the_models_read_is():
+    images = tiny(LE, LossyImageCompression="01"), tiny(REC)
+    assert not group(*images).views[0].lossy
+    assert group(*images, channels=(LE, REC)).views[0].lossy
+    assert group(tiny(REC, LossyImageCompression="01")).views[0].lossy
+
+
 SPECIMEN = {"ViewCodeSequence": [item(CodeValue="G-8310")], "ImageLaterality": None}
 
 

@@ -1,11 +1,16 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
 from pydicom import uid
 
 from cemnode.phantom.mammogram import Tagging
+from cemnode.study.free_text import parse
 from cemnode.study.header import Header, ImageKind
-from cemnode.study.position import Position
+from cemnode.study.position import VIEWS, Position
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role, SiteRule
-from tests.support.images import HE, LE, REC, tiny, with_modifier
+from tests.support.images import HE, LE, REC, item, tiny, with_modifier
 
 
 def header(rules=(), **attributes):
@@ -36,6 +41,7 @@ def test_both_layouts_give_the_role(image_type, role):
         (r"DERIVED\SECONDARY\\RECOMBINED", "secondary copy"),
         (r"DERIVED\PRIMARY\POSTFIRE_MINUS\SUBTRACTION", "biopsy"),
         (r"ORIGINAL\PRIMARY\STEREO_PLUS\\HIGH_ENERGY", "biopsy"),
+        (r"DERIVED\PRIMARY\STEREO\SUBTRACTION", "biopsy"),
         (r"DERIVED\PRIMARY\TOMOSYNTHESIS\SUBTRACTION", "tomosynthesis"),
         (r"ORIGINAL\PRIMARY\PRE_CONTRAST\\LOW_ENERGY", "before contrast"),
         (r"DERIVED\PRIMARY\POST_CONTRAST\ADDITION", "sum"),
@@ -98,3 +104,169 @@ def test_doubtful_images_carry_a_reason(attributes, reason):
 )
 def test_coded_modifiers_give_the_kind(code, kind):
     assert Header.from_dataset(with_modifier(tiny(REC), code)).kinds == (kind,)
+
+
+SPOT, MAG = "spot compression", "magnification"
+
+
+def modified(**modifier):
+    return [item(CodeValue="399162004", ViewModifierCodeSequence=[item(**modifier)])]
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR CS")
+@pytest.mark.parametrize(
+    ("attributes", "modifiers"),
+    [
+        ({"PaddleDescription": "7.5CM SPTMAG"}, (MAG, SPOT)),
+        ({"PaddleDescription": "10CM MAG"}, (MAG,)),
+        ({"PaddleDescription": "Frameless Spot"}, (SPOT,)),
+        ({"PaddleDescription": "24X29 FAST, full image"}, ()),
+        ({"ViewPosition": "CCSpot"}, (SPOT,)),
+        ({"ViewPosition": "SPOT"}, (SPOT,)),
+        ({"ViewPosition": "LMCC"}, (MAG,)),
+        ({"ViewPosition": "LCCID"}, ("implant displaced",)),
+        ({"ViewPosition": "CV"}, ("cleavage",)),
+        ({"AcquisitionDeviceProcessingDescription": "L MAMMOGRAPHY,CC"}, ()),
+        ({"AcquisitionDeviceProcessingDescription": "L MAMMOGRAPHY,SPOT"}, (SPOT,)),
+        ({"ViewCodeSequence": modified(CodeMeaning="Spot Compression")}, (SPOT,)),
+        ({"ViewCodeSequence": modified(CodeValue="X1", CodeMeaning="Magnified")}, (MAG,)),
+        ({"ViewCodeSequence": modified(CodeMeaning="Implant Displaced")}, ("implant displaced",)),
+        ({"ViewCodeSequence": modified(CodeMeaning="?")}, ("unknown modifier",)),
+        ({"PartialView": "YES"}, ("partial view",)),
+        ({"PartialViewCodeSequence": [item(CodeValue="49370004")]}, ("partial view",)),
+        ({"PartialView": "NO"}, ()),
+    ],
+)
+def test_any_one_sign_gives_a_modifier(attributes, modifiers):
+    read = header(**attributes)
+    assert read.position == Position("L", "CC", modifiers)
+    assert not read.reason
+
+
+@pytest.mark.parametrize(
+    ("written", "side", "view"),
+    [
+        ("LEFT CC", "L", "CC"),
+        ("MLO RIGHT", "R", "MLO"),
+        ("Rt_mlo", "R", "MLO"),
+        ("L-CC", "L", "CC"),
+        ("LEFTCC", "L", "CC"),
+        ("R MAMMOGRAPHY,CC", "R", "CC"),
+        ("MLOE", "", "MLO"),
+        ("CCD", "", "CC"),
+        ("CC D", "", "CC"),
+        ("CCL", "", "CC"),
+        ("XCC L", "", "XCC"),
+        ("L XCC L", "L", "XCC"),
+        ("LM", "", "LM"),
+        ("LMO", "", "LMO"),
+        ("LML", "L", "ML"),
+        ("LMLO", "L", "MLO"),
+        ("RL", "", ""),
+        ("LL", "", ""),
+        ("CC MLO", "", ""),
+        ("Left mediolateral oblique", "L", "MLO"),
+        ("oblique medio-lateral", "", "MLO"),
+        ("craniocaudal, exaggerated", "", "XCC"),
+        ("caudo-cranial (from below)", "", "FB"),
+    ],
+)
+def test_free_text_gives_only_what_is_beyond_doubt(written, side, view):
+    assert parse(written) == (set(side), view, set())
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_view_is_known_by_its_name_and_by_its_meaning(view):
+    for side in ("", "L", "R"):
+        assert parse(side + view) == (set(side), view, set())
+    assert parse(VIEWS[view][2]) == (set(), view, set())
+
+
+@given(st.text("ACDEGILMORSTX -", max_size=16))
+def test_free_text_gives_a_known_view_or_none(written):
+    assert parse(written).view in ("", *VIEWS)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"ViewPosition": "RIGHT MLO"},
+        {"ViewPosition": "MLOD", "ImageLaterality": "R"},
+        {"ViewPosition": "MLO", "ImageLaterality": "RIGHT"},
+        {"AcquisitionDeviceProcessingDescription": "R MAMMOGRAPHY,MLO"},
+        {"AcquisitionDeviceProcessingDescription": "L MAMMOGRAPHY,MLO", "ImageLaterality": "R"},
+        {"ViewCodeSequence": [item(CodeMeaning="medio-lateral oblique")], "Laterality": "R"},
+    ],
+)
+def test_a_position_without_codes(attributes):
+    read = header(**{"ViewCodeSequence": None, "ImageLaterality": None, **attributes})
+    assert read.position == Position("R", "MLO")
+    assert not read.reason
+
+
+def test_site_rules_supply_a_side_and_a_view_but_overrule_no_code():
+    rules = [
+        SiteRule(side="l", match={"ViewPosition": "*ESQ"}),
+        SiteRule(view="mlo", match={"ViewPosition": "OBL*"}),
+    ]
+    bare = {"ViewPosition": "OBL ESQ", "ViewCodeSequence": None, "ImageLaterality": None}
+    read = header(rules, **bare)
+    assert (read.role, read.position) == (REC, Position("L", "MLO"))
+    assert not read.reason
+    assert header(**bare).reason.code is ReasonCode.NO_LATERALITY
+    right = header(rules, **bare | {"ImageLaterality": "R"})
+    assert right.reason.code is ReasonCode.CONFLICTING_LATERALITY
+    assert header(rules, ViewPosition="OBL ESQ").reason.code is ReasonCode.CONFLICTING_VIEWS
+
+
+@pytest.mark.parametrize("gives", [{}, {"side": "B"}, {"view": "oblique"}])
+def test_a_site_rule_must_give_something_known(gives):
+    with pytest.raises(ValidationError):
+        SiteRule(match={"Manufacturer": "Acme"}, **gives)
+
+
+@pytest.mark.parametrize("keyword", ["QualityControlImage", "QualityControlSubject"])
+def test_no_rule_admits_a_quality_control_image(keyword):
+    rules = [SiteRule(role="REC", match={"Modality": "MG"})]
+    read = header(rules, **{keyword: "YES"})
+    assert (read.is_cem, read.reason.code) == (False, ReasonCode.QUALITY_CONTROL)
+    assert header(rules, **{keyword: "NO"}).role is REC
+
+
+@pytest.mark.parametrize(
+    ("factor", "attributes", "spacing"),
+    [
+        (None, {}, 0.1),
+        (1.25, {}, 0.08),
+        (0, {}, 0.1),
+        (1.25, {"PixelSpacing": [0.09, 0.09]}, 0.09),
+        (1.25, {"PixelSpacing": [0.09, 0.09], "ImagerPixelSpacing": None}, 0.09),
+        (1.25, {"PixelSpacing": [0.1, 0.1]}, 0.08),
+        (1.25, {"PixelSpacing": [0.1, 0.1], "PixelSpacingCalibrationType": "GEOMETRY"}, 0.1),
+        (1.25, {"PixelSpacing": [74.7, 46.6]}, 0.08),
+    ],
+)
+def test_only_the_detectors_spacing_is_corrected_for_magnification(factor, attributes, spacing):
+    read = header(EstimatedRadiographicMagnificationFactor=factor, **attributes)
+    assert read.spacing_mm == pytest.approx((spacing, spacing))
+
+
+@pytest.mark.parametrize(
+    ("stated", "syntax", "lossy"),
+    [
+        ("00", uid.JPEG2000Lossless, False),
+        ("01", uid.ExplicitVRLittleEndian, True),
+        ("00", uid.JPEG2000, True),
+        (None, uid.JPEGLSNearLossless, True),
+    ],
+)
+def test_lossy_compression_shows_in_the_attribute_or_the_syntax(stated, syntax, lossy):
+    image = tiny(REC, LossyImageCompression=stated)
+    image.file_meta.TransferSyntaxUID = syntax
+    assert Header.from_dataset(image).lossy is lossy
+
+
+def test_every_reason_has_a_sentence_with_its_details():
+    for code in ReasonCode:
+        sentence = str(Reason(code, ("first", "second", "third")))
+        assert sentence and "{" not in sentence
