@@ -16,6 +16,7 @@ from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.study.attributes import texts
 from cemnode.study.grouping import Grouping, group_study
 from cemnode.study.pairing import basis
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import classify
 
 SHOWN = (
@@ -24,9 +25,13 @@ SHOWN = (
     "Manufacturer",
     "ManufacturerModelName",
     "AcquisitionDeviceProcessingCode",
+    "ImageLaterality",
+    "ViewPosition",
+    "PaddleDescription",
     "KVP",
     "FilterMaterial",
 )
+MENDED_BY_RULES = (ReasonCode.UNKNOWN_ROLE, ReasonCode.ORDINARY_MAMMOGRAM, ReasonCode.SITE_RULE)
 RULE_HINT = """
 To give such images a role, add a rule to the configuration and inspect again with --config:
   [[rules]]
@@ -48,9 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"\nPassed over {plain(path) if arguments.names else 'a file'}: {reason}")
     if not studies:
         raise CemnodeError("no DICOM study was found")
-    if any(
-        "site rule" in f.header.reason or "ordinary" in f.header.reason for s in studies for f in s
-    ):
+    reasons = [file.header.reason for files in studies for file in files]
+    if any(isinstance(reason, Reason) and reason.code in MENDED_BY_RULES for reason in reasons):
         print(RULE_HINT)
     return 0
 

@@ -29,6 +29,7 @@ from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output
 from cemnode.reports.report import Contents
 from cemnode.study.grouping import Grouping, Omission, View, group_study
+from cemnode.study.reasons import Reason, ReasonCode
 
 MAX_BEGUN = 64  # views; each holds half a megabyte until its study is analysed
 BEGUN_SECONDS = 600  # after which one gives way, as another process may have taken its study
@@ -175,6 +176,9 @@ def _outcome(view: View, future: Future[ImageAnalysis]) -> ImageAnalysis | Omiss
         return future.result()
     except WorkerDied as death:
         log.warning("a worker %s twice on image %r", death, view.recombined.uid)
-        return Omission(view.label, view.recombined, f"its decoding or analysis {death}")
-    except (UnusableImage, InternalError) as error:
-        return Omission(view.label, view.recombined, str(error))
+        reason = Reason(ReasonCode.ANALYSIS_FAILED, (f"its decoding or analysis {death}",))
+    except InternalError as error:
+        reason = Reason(ReasonCode.ANALYSIS_FAILED, (str(error),))
+    except UnusableImage as error:
+        reason = Reason(ReasonCode.UNUSABLE_IMAGE, (str(error),))
+    return Omission(view.label, view.recombined, reason)

@@ -18,8 +18,8 @@ from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output, build_outputs
 from cemnode.reports.report import Contents, Report
-from cemnode.study.conflicts import SAME_UID
 from cemnode.study.header import Header
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import SiteRule
 
 
@@ -48,7 +48,7 @@ class Decoder:
                 problem = error
                 continue
             if first and _differ(first, raster):
-                raise UnusableImage(SAME_UID)
+                raise UnusableImage(str(Reason(ReasonCode.SAME_UID)))
             first = first or raster
         if first is None:
             raise problem

@@ -18,7 +18,7 @@ from cemnode.store.history import History
 from cemnode.store.outbox import deliveries_for
 from cemnode.store.studies import Conclusion
 from cemnode.store.tables import Image, OutputFile, Request, Study, Version
-from cemnode.study.conflicts import SAME_UID
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role
 
 log = logging.getLogger(__name__)
@@ -86,5 +86,5 @@ class Processor:
     def _file(self, image: Image) -> ImageFile:
         file = self.read(self.data.images.spool.path(image.file))
         if image.held_for and file.header.is_cem:
-            return replace(file, header=replace(file.header, reason=SAME_UID, faulty=True))
+            return replace(file, header=replace(file.header, reason=Reason(ReasonCode.SAME_UID)))
         return file

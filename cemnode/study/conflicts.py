@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from cemnode.study.header import Header
 from cemnode.study.patient import differing_attributes
+from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role
-
-SAME_UID = "different images were received under one SOP Instance UID"
 
 
 def contradiction(first: Header, second: Header) -> str:
@@ -23,7 +22,7 @@ def contradiction(first: Header, second: Header) -> str:
 
 
 def _essence(header: Header) -> object:
-    return header.role, header.position, header.shape, header.reason
+    return header.role, header.position, header.shape, header.kinds, header.reason
 
 
 def one_per_uid(headers: Iterable[Header]) -> list[Header]:
@@ -35,7 +34,9 @@ def one_per_uid(headers: Iterable[Header]) -> list[Header]:
         # A copy that was cut short does not contradict a whole one.
         whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
         conflict = len(set(map(_essence, whole))) > 1
-        images.append(replace(whole[0], reason=SAME_UID, faulty=True) if conflict else whole[0])
+        images.append(
+            replace(whole[0], reason=Reason(ReasonCode.SAME_UID)) if conflict else whole[0]
+        )
     return images
 
 
@@ -51,5 +52,5 @@ def doubt_crossed_sides(images: list[Header]) -> list[Header]:
         recombined = [i for i in related if i.role is Role.RECOMBINED and not i.for_processing]
         if len(recombined) == 1 and {i.position.laterality for i in related} >= {"L", "R"}:
             crossed.update(recombined)
-    reason = "conflicting laterality: another image of its exposure is of the other breast"
-    return [replace(i, reason=reason, faulty=True) if i in crossed else i for i in images]
+    reason = Reason(ReasonCode.CROSSED_SIDES)
+    return [replace(i, reason=reason) if i in crossed else i for i in images]
