@@ -12,6 +12,7 @@ NOTICE = "Research use only, not for diagnosis."
 BPE_LEVELS = ("minimal", "mild", "moderate", "marked")
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Polygon = tuple[tuple[float, float], ...]  # x, y of each point
 
 
 class Status(StrEnum):
@@ -52,13 +53,14 @@ class Bpe(_Result):
 
 
 class Finding(_Result):
-    """A candidate, with its box in the stored matrix of the REC image."""
+    """A candidate, with its box and outline in the stored matrix of the REC image."""
 
     box: Box
     score: float
     view_score: float | None = None  # from this view alone, before the others were weighed in
     reported: bool
     size_mm: tuple[float, float] | None = None  # the box's longer and shorter side
+    outline: tuple[Polygon, ...] | None = None  # of a mark, if the detector draws outlines
 
 
 class ViewResult(_Result):

@@ -26,22 +26,21 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
 
     Raises `UnusableImage` if the header has a window or VOI LUT and none is valid.
     """
-    bits = dataset.BitsStored
-    words = np.arange(1 << dataset.BitsAllocated)
-    values = (words >> (dataset.get("HighBit", bits - 1) + 1 - bits)) & ((1 << bits) - 1)
-    if dataset.PixelRepresentation:
-        values -= (values >> (bits - 1)) << bits
-
+    values = _stored_values(dataset)
     grey = _windowed(np.asarray(apply_modality_lut(values, dataset), float), dataset)
     if is_inverted(dataset):
         grey = 1 - grey
-    levels = (grey * WHITE).astype(np.float32)
+    return _without_padding(grey * WHITE, values, dataset)
 
-    if (padding := number(dataset, "PixelPaddingValue")) is not None:
-        limit = number(dataset, "PixelPaddingRangeLimit")
-        low, high = sorted((padding, padding if limit is None else limit))
-        levels[(values >= low) & (values <= high)] = np.nan
-    return levels
+
+def linear_values(dataset: Dataset) -> NDArray[np.float32]:
+    """Like `grey_levels`, but before any window and in the image's own units.
+
+    An inverted image's values are negated, so that higher is always brighter.
+    """
+    values = _stored_values(dataset)
+    linear = np.asarray(apply_modality_lut(values, dataset), float)
+    return _without_padding(-linear if is_inverted(dataset) else linear, values, dataset)
 
 
 def is_inverted(dataset: Dataset) -> bool:
@@ -88,6 +87,27 @@ def has_window(dataset: Dataset) -> bool:
     return any(
         dataset.get(keyword) for keyword in ("WindowCenter", "WindowWidth", "VOILUTSequence")
     )
+
+
+def _stored_values(dataset: Dataset) -> NDArray[np.int64]:
+    """The value that each possible word holds in its stored bits."""
+    bits = dataset.BitsStored
+    words = np.arange(1 << dataset.BitsAllocated)
+    values = (words >> (dataset.get("HighBit", bits - 1) + 1 - bits)) & ((1 << bits) - 1)
+    if dataset.PixelRepresentation:
+        values -= (values >> (bits - 1)) << bits
+    return np.asarray(values)
+
+
+def _without_padding(
+    table: NDArray[np.float64], values: NDArray[np.int64], dataset: Dataset
+) -> NDArray[np.float32]:
+    result = table.astype(np.float32)
+    if (padding := number(dataset, "PixelPaddingValue")) is not None:
+        limit = number(dataset, "PixelPaddingRangeLimit")
+        low, high = sorted((padding, padding if limit is None else limit))
+        result[(values >= low) & (values <= high)] = np.nan
+    return result
 
 
 def _windowed(values: NDArray[np.float64], dataset: Dataset) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ from pydicom import uid
 
 from cemnode.errors import UnusableImage
 from cemnode.imaging.decode import read_raster
+from cemnode.imaging.window import linear_values
 from cemnode.phantom.study import write_study
 from tests.support.images import REC, as_jpeg_2000, item, picture_of, tiny, with_pixels, with_stream
 from tests.support.peers import dcmtk
@@ -214,3 +215,11 @@ def test_8_bit_streams_with_16_bits_allocated_decode_exactly(study, tmp_path, sy
     image = with_stream(image, ENCODERS[syntax](samples), syntax, BitsAllocated=16)
     (path,) = write_study([image], tmp_path)
     assert np.array_equal(read_raster(path).displayed(), grey)
+
+
+def test_linear_values_ignore_the_window_and_rise_with_brightness():
+    image = tiny(REC, RescaleSlope=2, RescaleIntercept=-100, WindowWidth=0)
+    image.add_new("PixelPaddingValue", "US", 0)
+    np.testing.assert_equal(linear_values(image)[[0, 1, 2000]], [np.nan, -98, 3900])
+    image.PhotometricInterpretation = "MONOCHROME1"
+    np.testing.assert_equal(linear_values(image)[[0, 1, 2000]], [np.nan, 98, -3900])
