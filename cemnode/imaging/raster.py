@@ -22,9 +22,16 @@ class Raster:
     stored: Stored
     levels: NDArray[np.float32]
     windowed: bool = True  # false when the levels merely span the stored bits
+    linear: NDArray[np.float32] | None = None  # like `levels` before any window, in any unit
+
+    @property
+    def values(self) -> NDArray[np.float32]:
+        """What each stored value measures, whatever the window: higher is brighter."""
+        return self.levels if self.linear is None else self.linear
 
     @classmethod
     def from_picture(cls, picture: Picture) -> "Raster":
+        """A picture whose stored values are its greys."""
         return cls(picture, np.arange(256, dtype=np.float32))
 
     def displayed(self) -> Picture:
@@ -33,4 +40,5 @@ class Raster:
 
 
 def look_up(stored: Stored, table: NDArray[np.floating] | NDArray[np.integer]) -> Picture:
+    """Each stored value's entry in `table`, rounded and clipped to a byte."""
     return np.asarray(cv2.LUT(stored, np.rint(table).clip(0, 255).astype(np.uint8)), np.uint8)
