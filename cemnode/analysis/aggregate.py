@@ -13,7 +13,6 @@ from cemnode.analysis.results import (
     ViewResult,
 )
 from cemnode.study.grouping import Grouping, Omission
-from cemnode.study.reasons import Reason
 
 
 def aggregate(
@@ -25,13 +24,13 @@ def aggregate(
 ) -> StudyResult:
     """Combine the analysed `views`. `failures` are the views whose pixels proved unusable."""
     if grouping.refusal:
-        return failed(study_uid, grouping.refusal)
+        return failed(study_uid, str(grouping.refusal))
     omissions = [*failures, *grouping.not_assessed]
     reasons = [f"{omission.label} not assessed: {omission.reason}" for omission in omissions]
     set_aside = {uid: str(grouping.set_aside[uid]) for uid in sorted(grouping.set_aside)}
     if views:
         status = Status.PARTIAL if omissions else Status.COMPLETE
-    elif failures or any(Reason.of(omission.reason).is_fault for omission in omissions):
+    elif failures or any(omission.reason.is_fault for omission in omissions):
         status = Status.FAILED
     else:
         status = Status.SKIPPED
@@ -72,5 +71,5 @@ def _not_assessed(omission: Omission) -> NotAssessed:
         view=position.view,
         uid=omission.image.uid,
         reason=str(omission.reason),
-        code=Reason.of(omission.reason).code,
+        code=omission.reason.code,
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from cemnode.study.conflicts import doubt_crossed_sides, one_per_uid
@@ -38,7 +38,7 @@ class Omission:
 
     label: str
     image: Header
-    reason: Reason | str
+    reason: Reason
     may_complete: bool = False  # another image could still make it usable
 
 
@@ -49,7 +49,7 @@ class Grouping:
     views: list[View] = field(default_factory=list)
     not_assessed: list[Omission] = field(default_factory=list)
     set_aside: dict[str, Reason] = field(default_factory=dict)  # by SOP Instance UID
-    refusal: str = ""  # why nothing may be reported for the whole study
+    refusal: Reason | None = None  # why nothing may be reported for the whole study
 
     @property
     def missing_positions(self) -> list[Position]:
@@ -74,13 +74,11 @@ def group_study(
     Every view returned is of one breast, L or R. The order of `headers` makes no difference.
     """
     images = one_per_uid(header for header in headers if header.is_cem)
-    grouping = Grouping(set_aside={h.uid: Reason.of(h.reason) for h in headers if not h.is_cem})
-    # Other devices spell names their own way, so their objects' names are not compared.
-    patients = {h.patient if h.is_cem else replace(h.patient, name="") for h in headers}
-    if differing := differing_attributes(patients):
-        grouping.refusal = f"the study holds more than one patient (by {' and '.join(differing)})"
+    grouping = Grouping(set_aside={h.uid: h.reason for h in headers if h.reason and not h.is_cem})
+    if differing := differing_attributes({header.patient for header in headers}):
+        grouping.refusal = Reason(ReasonCode.SEVERAL_PATIENTS, (" and ".join(differing),))
     elif len(images) > MAX_CEM_IMAGES:
-        grouping.refusal = f"the study has more than the limit of {MAX_CEM_IMAGES} CEM images"
+        grouping.refusal = Reason(ReasonCode.TOO_MANY_IMAGES, (str(MAX_CEM_IMAGES),))
     else:
         by_position = defaultdict(list)
         for image in sorted(doubt_crossed_sides(images), key=_chronological):
@@ -144,7 +142,7 @@ def _group_position(
 
 def _why_unassessable(image: Header, unassessable: Collection[ImageKind]) -> Reason | None:
     if image.reason:
-        return Reason.of(image.reason)
+        return image.reason
     for kind in image.kinds:
         if kind in unassessable:
             return Reason(ReasonCode.UNASSESSABLE_KIND, (kind.words,))

@@ -1,7 +1,7 @@
 """All that grouping needs to know about one DICOM object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -71,8 +71,7 @@ class Header:
     patient: Patient
     role: Role
     is_cem: bool  # also true for a contrast image of unknown role
-    reason: Reason | str  # why no model can use it; empty if one can
-    faulty: bool  # the reason is a damaged or contradictory header, not the kind of image
+    reason: Reason | None  # why no model can use it
     position: Position
     kinds: tuple[ImageKind, ...]  # empty for a routine view
     lossy: bool  # it has been through lossy compression, or is in a syntax that allows that
@@ -98,17 +97,19 @@ class Header:
         rows = int(number(dataset, "Rows") or 0)
         columns = int(number(dataset, "Columns") or 0)
         fault = doubt if rows and columns else Reason(ReasonCode.INCOMPLETE_HEADER)
-        reason = classification.reason or fault
+        patient = Patient.from_dataset(dataset)
+        if not classification.is_cem:
+            # Other devices spell names their own way, and archives make up issuers.
+            patient = replace(patient, name="", issuer="")
         sources = items(dataset, "SourceImageSequence")
         origins = {text(item, "ReferencedSOPInstanceUID") for item in sources}
         return cls(
             uid=text(dataset, "SOPInstanceUID"),
             study_uid=text(dataset, "StudyInstanceUID"),
-            patient=Patient.from_dataset(dataset),
+            patient=patient,
             role=classification.role,
             is_cem=classification.is_cem,
-            reason=reason or "",
-            faulty=bool(reason and reason.is_fault),
+            reason=classification.reason or fault,
             position=position,
             kinds=_kinds(position, dataset),
             lossy=_is_lossy(dataset),

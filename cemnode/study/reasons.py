@@ -17,7 +17,12 @@ class ReasonCode(StrEnum):
     SUM_OF_EXPOSURES = "sum_of_exposures"
     SECONDARY_COPY = "secondary_copy"
     SITE_RULE = "site_rule"
+    REJECTION_NOTE = "rejection_note"
+    # Somebody withdrew it.
+    REJECTED = "rejected"
+    EXCLUDED = "excluded"
     # It is a CEM image that no view needs.
+    REPEATED = "repeated"
     UNUSED_FOR_PROCESSING = "unused_for_processing"
     UNPAIRED = "unpaired"
     # The view is sound, but not one for these models.
@@ -35,8 +40,12 @@ class ReasonCode(StrEnum):
     NO_VIEW = "no_view"
     CONFLICTING_VIEWS = "conflicting_views"
     SAME_UID = "same_uid"
+    SAME_PICTURE = "same_picture"
     UNUSABLE_IMAGE = "unusable_image"
     ANALYSIS_FAILED = "analysis_failed"
+    # Nothing may be reported for the whole study.
+    SEVERAL_PATIENTS = "several_patients"
+    TOO_MANY_IMAGES = "too_many_images"
 
 
 _FAULTS = {
@@ -49,8 +58,11 @@ _FAULTS = {
     ReasonCode.NO_VIEW: "its view is not stated, or has an unknown code",
     ReasonCode.CONFLICTING_VIEWS: "conflicting views: the code says {} and {} says {}",
     ReasonCode.SAME_UID: "different images were received under one SOP Instance UID",
+    ReasonCode.SAME_PICTURE: "its picture also came as another side, view or patient",
     ReasonCode.UNUSABLE_IMAGE: "{}",
     ReasonCode.ANALYSIS_FAILED: "{}",
+    ReasonCode.SEVERAL_PATIENTS: "the study holds more than one patient (by {})",
+    ReasonCode.TOO_MANY_IMAGES: "the study has more than the limit of {} CEM images",
 }
 _SENTENCES = _FAULTS | {
     ReasonCode.NOT_A_MAMMOGRAM: "not a 2D mammogram ({})",
@@ -62,6 +74,10 @@ _SENTENCES = _FAULTS | {
     ReasonCode.SUM_OF_EXPOSURES: "a sum of exposures",
     ReasonCode.SECONDARY_COPY: "a secondary copy",
     ReasonCode.SITE_RULE: "site rule {}",
+    ReasonCode.REJECTION_NOTE: "a rejection note ({})",
+    ReasonCode.REJECTED: "rejected by a note ({})",
+    ReasonCode.EXCLUDED: "excluded by an admin",
+    ReasonCode.REPEATED: "the same image came before under another UID",
     ReasonCode.UNUSED_FOR_PROCESSING: "a For Processing {} image, which no model uses",
     ReasonCode.UNPAIRED: "an {} image that cannot be paired with certainty",
     ReasonCode.UNKNOWN_ROLE: "its Image Type does not tell LE, HE and REC apart; add a site rule",
@@ -87,15 +103,7 @@ class Reason:
     def __str__(self) -> str:
         return _SENTENCES[self.code].format(*self.details)
 
-    def __contains__(self, words: str) -> bool:
-        return words in str(self)
-
     @property
     def is_fault(self) -> bool:
-        """Whether the image is damaged or contradictory, rather than of a kind not analysed."""
+        """Whether it tells of damage or a contradiction, rather than of what is not analysed."""
         return self.code in _FAULTS
-
-    @classmethod
-    def of(cls, reason: "Reason | str") -> "Reason":
-        """A bare sentence counts as the description of an unusable image."""
-        return cls(ReasonCode.UNUSABLE_IMAGE, (reason,)) if isinstance(reason, str) else reason

@@ -167,7 +167,7 @@ def test_a_rec_computed_from_the_other_breast_is_not_assessed():
     right = tiny(LE, side="R")
     grouping = group(right, tiny(REC, SourceImageSequence=source(right)))
     assert not grouping.views
-    assert any("conflicting laterality" in str(each.reason) for each in grouping.not_assessed)
+    assert ReasonCode.CROSSED_SIDES in [each.reason.code for each in grouping.not_assessed]
 
 
 def test_a_shared_irradiation_event_exposes_a_wrong_side_unless_all_images_share_it():
@@ -180,7 +180,7 @@ def test_copies_count_once_unless_they_contradict_each_other():
     image = tiny(REC)
     assert len(group(image, image, changed(image, Rows=None)).views) == 1
     (omission,) = group(image, changed(image, ImageLaterality="R")).not_assessed
-    assert "one SOP Instance UID" in str(omission.reason)
+    assert omission.reason.code is ReasonCode.SAME_UID
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_copies_count_once_unless_they_contradict_each_other():
 )
 def test_two_patients_refuse_the_study(other):
     grouping = group(tiny(REC), tiny(REC, side="R", **other))
-    assert "more than one patient" in grouping.refusal
+    assert grouping.refusal.code is ReasonCode.SEVERAL_PATIENTS
     assert not grouping.views
 
 
@@ -203,10 +203,16 @@ def test_spellings_of_one_patient_are_one_patient():
     assert len(group(tiny(REC), other).views) == 2
 
 
+def test_the_name_and_issuer_of_another_devices_object_are_not_compared():
+    dose = {"SOPClassUID": uid.XRayRadiationDoseSRStorage, "PatientName": "Test^R"}
+    images = tiny(REC, IssuerOfPatientID="A"), tiny(REC, IssuerOfPatientID="B", **dose)
+    assert len(group(*images).views) == 1
+
+
 def test_a_study_past_the_limit_is_refused():
     image = tiny(REC)
     many = [changed(image, SOPInstanceUID=f"1.2.{n}") for n in range(MAX_CEM_IMAGES + 1)]
-    assert "limit" in group(*many).refusal
+    assert group(*many).refusal.code is ReasonCode.TOO_MANY_IMAGES
 
 
 POOL = [

@@ -71,7 +71,7 @@ def test_a_site_rule_needs_all_its_attributes_and_cannot_admit_a_biopsy():
 @pytest.mark.parametrize("view", ["CC", "MLO"])
 def test_every_coding_gives_the_view(coding, view):
     read = header(side="R", view=view, tagging=Tagging(view_coding=coding))
-    assert (read.position, read.reason) == (Position("R", view), "")
+    assert (read.position, read.reason) == (Position("R", view), None)
 
 
 def test_the_side_can_come_from_the_series_or_from_view_position():
