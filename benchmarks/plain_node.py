@@ -24,8 +24,8 @@ from cemnode.pipeline import tasks
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline
 from cemnode.reports import measurement_report
-from cemnode.reports.identity import Series
 from cemnode.reports.kinds import DEFAULT_OUTPUTS, SOP_CLASSES
+from cemnode.reports.source import stand_in
 from cemtrain.from_bundle import load_bundle
 from cemtrain.recipe import read_recipe
 from cemtrain.run import build_network
@@ -65,10 +65,9 @@ class InLine(tasks.WorkerState):
         return future
 
 
-def stock_document(report, kind, root):
+def stock_document(series, root, images):
     """The header of the report from highdicom's class, which copies and searches the tree."""
-    series = Series.new(report, kind)
-    evidence = [report.repaired(uid) for uid in report.sources]
+    evidence = [stand_in(image) for image in images]
     return series.sign(hd.sr.Comprehensive3DSR(evidence, root, **series.instance_arguments(1)))
 
 

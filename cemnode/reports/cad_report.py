@@ -25,6 +25,7 @@ from cemnode.reports.document import (
     language_item,
     library_entries,
 )
+from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.reports.source import item
@@ -75,7 +76,8 @@ def build(report: Report) -> list[Dataset]:
     root = sr.ContainerContentItem(
         dcm("111036", "Mammography CAD Report"), is_content_continuous=False, template_id="4000"
     )
-    return [document(report, OutputKind.CAD_SR, _node(root, sections))]
+    series = Series.new(report.edition, OutputKind.CAD_SR)
+    return [document(series, _node(root, sections), report.sources.values())]
 
 
 def _summary(report: Report) -> Dataset:

@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset
 
-from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports import codes, wording
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
@@ -41,9 +40,13 @@ def build(report: Report) -> Iterator[Dataset]:
     pages = [(summary, report.views)]
     pages += [(sheets[v.result.label], [v]) for v in report.views if v.result.label in sheets]
     scale = _scale([sheet for sheet, _ in pages], budget)
-    series = Series.new(report, OutputKind.HEATMAP)
+    series = Series.new(report.edition, OutputKind.HEATMAP)
+    comments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
     for number, (sheet, views) in enumerate(pages, 1):
-        yield _capture(series, number, _shrunk(sheet, scale), views)
+        output = capture(series, number, _shrunk(sheet, scale), [v.view.recombined for v in views])
+        output.ImageComments = comments
+        output.DerivationDescription = "Summary" if number == 1 else views[0].result.label
+        yield output
 
 
 def _scale(sheets: Sequence[Image.Image], budget: float) -> float:
@@ -56,31 +59,27 @@ def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
     return sheet.resize(size, Image.Resampling.LANCZOS) if scale < 1 else sheet
 
 
-def _capture(
-    series: Series, number: int, sheet: Image.Image, views: Sequence[ViewAnalysis]
-) -> Dataset:
-    report = series.report
-    capture = hd.sc.SCImage(
+def capture(series: Series, number: int, sheet: Image.Image, images: Sequence[Header]) -> Dataset:
+    """An RGB `sheet` that shows `images`, as object `number` of `series`."""
+    output = hd.sc.SCImage(
         np.asarray(sheet),
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("A", "F"),
-        study_instance_uid=report.result.study_instance_uid,
+        study_instance_uid=series.edition.study_uid,
         **series.instance_arguments(number),
     )
     # highdicom insists on an orientation, but a sheet of several panels has none.
-    capture.PatientOrientation = []
-    sides = {view.result.laterality for view in views}
-    capture.ImageLaterality = sides.pop() if len(sides) == 1 else "B"
-    capture.BodyPartExamined = "BREAST"
-    capture.ConversionType = "WSD"
-    capture.BurnedInAnnotation = "NO"  # the attribute is about text that identifies the patient
-    capture.ImageComments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
-    capture.DerivationDescription = "Summary" if number == 1 else views[0].result.label
-    if views:
-        capture.SourceImageSequence = [_source(view.view.recombined) for view in views]
-    return series.sign(capture)
+    output.PatientOrientation = []
+    sides = {image.position.laterality for image in images}
+    output.ImageLaterality = sides.pop() if len(sides) == 1 else "B"
+    output.BodyPartExamined = "BREAST"
+    output.ConversionType = "WSD"
+    output.BurnedInAnnotation = "NO"  # the attribute is about text that identifies the patient
+    if images:
+        output.SourceImageSequence = [_source(image) for image in images]
+    return series.sign(output)
 
 
 def _source(header: Header) -> Dataset:

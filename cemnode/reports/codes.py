@@ -4,11 +4,13 @@ from enum import Enum
 from functools import cache
 
 from highdicom.sr import CodedConcept
+from pydicom.sr.codedict import Collection
 
 from cemnode.reports.wording import Heading
 from cemnode.study.position import MODIFIERS, VIEWS
 
 PRIVATE_SCHEME = "99CEMNODE"
+_MODIFIER_MEANINGS = {code.value: code.meaning for code in Collection("CID4015").concepts.values()}
 
 
 class PrivateCode(Enum):
@@ -66,7 +68,10 @@ def view_code(view: str) -> CodedConcept:
 
 def modifier_code(modifier: str) -> CodedConcept | None:
     """The concept in CID 4015 for a view modifier, or None if it has none."""
-    return sct(MODIFIERS[modifier][0], modifier) if modifier in MODIFIERS else None
+    if modifier not in MODIFIERS:
+        return None
+    value, _ = MODIFIERS[modifier]
+    return sct(value, _MODIFIER_MEANINGS[value])
 
 
 BREAST = sct("76752008", "Breast")

@@ -12,7 +12,7 @@ from cemnode.analysis.results import Box
 from cemnode.reports import codes
 from cemnode.reports.codes import dcm
 from cemnode.reports.identity import Series, references
-from cemnode.reports.kinds import SOP_CLASSES, OutputKind
+from cemnode.reports.kinds import SOP_CLASSES
 from cemnode.reports.report import Report
 from cemnode.reports.source import series_of, valid_orientation
 from cemnode.study.header import Header
@@ -25,13 +25,13 @@ INFERRED = sr.RelationshipTypeValues.INFERRED_FROM
 SELECTED = sr.RelationshipTypeValues.SELECTED_FROM
 
 
-def document(report: Report, kind: OutputKind, root: Dataset) -> Dataset:
-    """A Structured Report in a new series, with the content tree `root`."""
-    series = Series.new(report, kind)
+def document(series: Series, root: Dataset, images: Iterable[Header]) -> Dataset:
+    """The Structured Report of `series`, with the content tree `root` and `images` as evidence."""
+    study_uid = series.edition.study_uid
     # highdicom has no class for a CAD report, and its others copy the whole tree, which is slow.
     result = hd.SOPClass(
-        study_instance_uid=report.result.study_instance_uid,
-        sop_class_uid=SOP_CLASSES[kind],
+        study_instance_uid=study_uid,
+        sop_class_uid=SOP_CLASSES[series.kind],
         modality="SR",
         transfer_syntax_uid=ExplicitVRLittleEndian,
         **series.instance_arguments(1),
@@ -42,10 +42,8 @@ def document(report: Report, kind: OutputKind, root: Dataset) -> Dataset:
     result.PreliminaryFlag = "PRELIMINARY"
     result.PerformedProcedureCodeSequence = []
     result.ReferencedPerformedProcedureStepSequence = []
-    evidence = [(series_of(h), h.sop_class_uid, h.uid) for h in report.sources.values()]
-    result.CurrentRequestedProcedureEvidenceSequence = [
-        references(report.result.study_instance_uid, evidence)
-    ]
+    if evidence := [(series_of(image), image.sop_class_uid, image.uid) for image in images]:
+        result.CurrentRequestedProcedureEvidenceSequence = [references(study_uid, evidence)]
     return series.sign(result)
 
 

@@ -1,17 +1,17 @@
 """The attributes that every output shares: whose it is, what made it, and which version it is."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from cemnode import __version__
-from cemnode.reports.kinds import OutputKind
-from cemnode.reports.report import Report
-from cemnode.reports.source import ISSUER_SEQUENCES, OPTIONAL_IDENTITY, REQUIRED_IDENTITY, item
+from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.source import item
 
 PRODUCT = "cemnode"
 _TITLES = {
@@ -21,33 +21,41 @@ _TITLES = {
     OutputKind.GSPS: "marks",
 }
 _SERIES_PER_VERSION = 10
-_FROM_THE_SOURCE = "StudyInstanceUID", *REQUIRED_IDENTITY, *OPTIONAL_IDENTITY, *ISSUER_SEQUENCES
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One version of a study's result, as far as the headers of its outputs tell of it."""
+
+    study_uid: str
+    subject: Dataset  # the patient and study attributes, from `source.patient_and_study`
+    version: int
+    state: str  # a warning for the series description, such as "INCOMPLETE"; or empty
+    predecessors: Sequence[Issued]
+    created: datetime
 
 
 @dataclass(frozen=True)
 class Series:
     """A series of outputs of one kind and version."""
 
-    report: Report
+    edition: Edition
     kind: OutputKind
     uid: str
     number: int
     description: str
 
     @classmethod
-    def new(cls, report: Report, kind: OutputKind, offset: int = 0) -> "Series":
+    def new(cls, edition: Edition, kind: OutputKind, offset: int = 0) -> "Series":
         """A series with a new UID. `offset` numbers the further series of a kind.
 
         Later versions have higher series numbers.
         """
-        state = ""
-        if not report.result.views:
-            state = " NOT ANALYSED"
-        elif report.result.has_gaps:
-            state = " INCOMPLETE"
-        number = 9000 + _SERIES_PER_VERSION * report.version + list(OutputKind).index(kind) + offset
-        description = f"{PRODUCT} {_TITLES[kind]} v{report.version}{state} (research use only)"
-        return cls(report, kind, generate_uid(prefix=None), number, description)
+        first = 9000 + _SERIES_PER_VERSION * edition.version
+        number = first + list(OutputKind).index(kind) + offset
+        words = PRODUCT, _TITLES[kind], f"v{edition.version}", edition.state, "(research use only)"
+        description = " ".join(word for word in words if word)
+        return cls(edition, kind, generate_uid(prefix=None), number, description)
 
     def instance_arguments(self, instance_number: int) -> dict[str, Any]:
         """What highdicom's constructors need for a new object of this series."""
@@ -69,11 +77,9 @@ class Series:
 
         The constructors are not given the patient, as they reject many real names and IDs.
         """
-        for keyword in _FROM_THE_SOURCE:
-            if keyword in self.report.subject:
-                output[keyword] = self.report.subject[keyword]
-        day = self.report.created.strftime("%Y%m%d")
-        time = self.report.created.strftime("%H%M%S.%f")
+        output.update(self.edition.subject)
+        day = self.edition.created.strftime("%Y%m%d")
+        time = self.edition.created.strftime("%H%M%S.%f")
         output.SeriesDate = output.InstanceCreationDate = day
         output.SeriesTime = output.InstanceCreationTime = time
         if "ContentDate" in output:
@@ -83,8 +89,8 @@ class Series:
         return output
 
     def _name_predecessors(self, output: Dataset) -> None:
-        study_uid = self.report.result.study_instance_uid
-        replaced = [each for each in self.report.predecessors if each.kind is self.kind]
+        study_uid = self.edition.study_uid
+        replaced = [each for each in self.edition.predecessors if each.kind is self.kind]
         if not replaced:
             return
         if output.Modality == "SR":

@@ -26,7 +26,7 @@ from cemnode.reports.document import (
     library_entries,
     with_children,
 )
-from cemnode.reports.identity import PRODUCT
+from cemnode.reports.identity import PRODUCT, Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
 from cemnode.study.header import Header
@@ -52,7 +52,8 @@ def build(report: Report) -> list[Dataset]:
 
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
-    result = document(report, OutputKind.SR, with_children(root, sections))
+    series = Series.new(report.edition, OutputKind.SR)
+    result = document(series, with_children(root, sections), report.sources.values())
     result.CodingSchemeIdentificationSequence = [
         CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name="cemnode private codes")
     ]

@@ -1,22 +1,33 @@
-"""The `gsps` output: marks that a viewer can switch on and off over the original images."""
+"""The `gsps` output: marks that a viewer can switch on and off over the original images.
 
+A viewer takes the whole display pipeline from a presentation state, and ignores the image's own.
+So each state repeats its image's.
+"""
+
+from typing import Any
+
+import highdicom as hd
+import numpy as np
 from highdicom import pr
 from pydicom import Dataset
 
 from cemnode.analysis.results import ViewResult
+from cemnode.imaging.window import first_window, is_inverted, voi_table
 from cemnode.reports import wording
 from cemnode.reports.document import box_polyline
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
-from cemnode.reports.source import REQUIRED_IDENTITY, put
+from cemnode.reports.source import stand_in
 from cemnode.reports.wording import Heading
+from cemnode.study.attributes import number, text
 
 MAX_TEXT_LENGTH = 1024
 _NOTES = (
     Heading.NOTICE,
     Heading.REPLACES,
     Heading.MISSING_VIEWS,
+    Heading.LOSSY,
     Heading.DETECTION_LIMITS,
     Heading.ALGORITHM,
     Heading.NOT_ASSESSED,
@@ -24,23 +35,24 @@ _NOTES = (
 
 
 def build(report: Report) -> list[Dataset]:
-    """One object per image, since LE and REC have different windows; one series per side."""
+    """A state for each REC image with marks, and one for its LE image, in a series per side."""
     states = []
     for offset, side in enumerate("RL"):
-        series = Series.new(report, OutputKind.GSPS, offset)
+        series = Series.new(report.edition, OutputKind.GSPS, offset)
         marked = [
-            (view, report.repaired(uid))
+            (view, uid)
             for view in report.result.views_of(side)
             for uid in (view.recombined_uid, view.low_energy_uid)
             if view.marks and uid
         ]
-        for number, (view, source) in enumerate(marked, 1):
-            states.append(_state(series, number, view, source))
+        states += [_state(report, series, n, view, uid) for n, (view, uid) in enumerate(marked, 1)]
     return states
 
 
-def _state(series: Series, number: int, view: ViewResult, source: Dataset) -> Dataset:
-    image = _anonymous(source)
+def _state(
+    report: Report, series: Series, instance_number: int, view: ViewResult, uid: str
+) -> Dataset:
+    image = stand_in(report.sources[uid])
     marks = pr.GraphicLayer("MARKS", 1)
     notes = pr.GraphicLayer("NOTES", 2)
     labels = [
@@ -52,11 +64,14 @@ def _state(series: Series, number: int, view: ViewResult, source: Dataset) -> Da
         )
         for mark in view.marks
     ]
-    boxes = [pr.GraphicObject("POLYLINE", box_polyline(m.box), "PIXEL") for m in view.marks]
-    text = wording.as_text(series.report, _NOTES, MAX_TEXT_LENGTH)
+    boxes = [pr.GraphicObject("POLYLINE", box_polyline(mark.box), "PIXEL") for mark in view.marks]
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
-    note = pr.TextObject(text, "DISPLAY", bounding_box=(left, 0.85, left + 0.36, 0.99))
+    note = pr.TextObject(
+        wording.as_text(report, _NOTES, MAX_TEXT_LENGTH),
+        "DISPLAY",
+        bounding_box=(left, 0.85, left + 0.36, 0.99),
+    )
     state = pr.GrayscaleSoftcopyPresentationState(
         referenced_images=[image],
         content_label="CEMNODE",
@@ -66,16 +81,37 @@ def _state(series: Series, number: int, view: ViewResult, source: Dataset) -> Da
             pr.GraphicAnnotation([image], marks, graphic_objects=boxes, text_objects=labels),
             pr.GraphicAnnotation([image], notes, text_objects=[note]),
         ],
-        **series.instance_arguments(number),
+        **_display_arguments(report.read_attributes(uid)),
+        **series.instance_arguments(instance_number),
     )
     state.Laterality = view.laterality
     return series.sign(state)
 
 
-def _anonymous(source: Dataset) -> Dataset:
-    """highdicom rejects many real names and IDs; `Series.sign` adds them."""
-    blank = Dataset()
-    blank.update(source)
-    for keyword in REQUIRED_IDENTITY:
-        put(blank, keyword, None)
-    return blank
+def _display_arguments(source: Dataset) -> dict[str, Any]:
+    """The rescale, the window or VOI LUT, and the polarity with which the node reads `source`."""
+    slope = number(source, "RescaleSlope") or 1.0
+    intercept = number(source, "RescaleIntercept") or 0.0
+    voi = None
+    if window := first_window(source):
+        centre, width = window
+        function = text(source, "VOILUTFunction").upper()
+        voi = pr.SoftcopyVOILUTTransformation(
+            centre,
+            width,
+            voi_lut_function=function if function in ("SIGMOID", "LINEAR_EXACT") else None,
+        )
+    elif table := voi_table(source):
+        # highdicom declares 16 bits for every table, and takes no first value below zero.
+        entries = np.rint(table.entries * (0xFFFF / (2**table.bits - 1))).astype(np.uint16)
+        shift = max(0, -table.first_value)
+        intercept += shift
+        lut = hd.VOILUT(table.first_value + shift, entries)
+        voi = pr.SoftcopyVOILUTTransformation(voi_luts=[lut])
+    return {
+        "modality_lut_transformation": hd.ModalityLUTTransformation(intercept, slope, "US"),
+        "voi_lut_transformations": [voi] if voi else None,
+        "presentation_lut_transformation": hd.PresentationLUTTransformation(
+            "INVERSE" if is_inverted(source) else "IDENTITY"
+        ),
+    }

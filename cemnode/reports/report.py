@@ -10,8 +10,9 @@ from pydicom import Dataset
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ViewAnalysis
+from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import Issued
-from cemnode.reports.source import repair
+from cemnode.reports.source import patient_and_study
 from cemnode.study.header import Header
 
 
@@ -35,11 +36,14 @@ class Report(Contents):
     sources: Mapping[str, Header]  # by UID, REC images first
     read_attributes: Callable[[str], Dataset]  # by UID
 
-    def repaired(self, uid: str) -> Dataset:
-        """Read the header of a source image, and return a copy that outputs can rely on."""
-        return repair(self.read_attributes(uid), self.sources[uid])
-
     @cached_property
-    def subject(self) -> Dataset:
-        """The source whose patient and study the outputs take."""
-        return self.repaired(next(iter(self.sources)))
+    def edition(self) -> Edition:
+        """This version of the result, for the patient and study of the first source."""
+        state = ""
+        if not self.result.views:
+            state = "NOT ANALYSED"
+        elif self.result.has_gaps:
+            state = "INCOMPLETE"
+        subject = patient_and_study(self.read_attributes(next(iter(self.sources))))
+        study_uid = self.result.study_instance_uid
+        return Edition(study_uid, subject, self.version, state, self.predecessors, self.created)

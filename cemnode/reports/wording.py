@@ -24,6 +24,7 @@ class Heading(Enum):
     NOTICE = "NOTICE", "Notice"
     NOT_ASSESSED = "NOT_ASSESSED", "Not assessed"
     MISSING_VIEWS = "MISSING_VIEWS", "Missing views"
+    LOSSY = "LOSSY", "Lossy compression"
     REPLACES = "REPLACES", "Replaces"
     BPE = "BACKGROUND_PAREN", "Background parenchymal enhancement"
     BPE_BY_VIEW = "BPE_BY_VIEW", "BPE by view"
@@ -47,6 +48,7 @@ def statements(report: Report) -> dict[Heading, str]:
         Heading.NOTICE: NOTICE,
         Heading.NOT_ASSESSED: "; ".join(f"{v.label}: {v.reason}" for v in result.not_assessed),
         Heading.MISSING_VIEWS: ", ".join(result.missing_views),
+        Heading.LOSSY: _lossy_caution(result),
         Heading.REPLACES: replaces,
         Heading.BPE: bpe_summary(result),
         Heading.BPE_BY_VIEW: ", ".join(f"{view.label} {view.bpe.level}" for view in result.views),
@@ -74,10 +76,13 @@ def shortened(text: str, limit: int) -> str:
 
 
 def in_brief(result: StudyResult) -> list[str]:
-    """For the terminal and the console: the headline, the BPE and every gap."""
-    missing = result.missing_views and Heading.MISSING_VIEWS.before(", ".join(result.missing_views))
-    lines = headline(result), bpe_summary(result), missing, *result.reasons
-    return [line for line in lines if line]
+    """For the terminal and the console: the headline, the BPE, every gap and caution."""
+    lines = [headline(result), bpe_summary(result)]
+    if result.missing_views:
+        lines.append(Heading.MISSING_VIEWS.before(", ".join(result.missing_views)))
+    if caution := _lossy_caution(result):
+        lines.append(Heading.LOSSY.before(caution))
+    return [line for line in (*lines, *result.reasons) if line]
 
 
 def headline(result: StudyResult) -> str:
@@ -119,6 +124,11 @@ def bpe_summary(result: StudyResult) -> str:
     caution = " Detection is less reliable at moderate or marked BPE." if high else ""
     asymmetry = " The sides differ." if result.bpe_sides_differ else ""
     return f"BPE {result.bpe.level} ({sides}).{asymmetry}{caution}"
+
+
+def _lossy_caution(result: StudyResult) -> str:
+    labels = ", ".join(view.label for view in result.views if view.lossy)
+    return f"{labels}. It can change scores and hide faint enhancement." if labels else ""
 
 
 def _detection_limits(report: Report) -> str:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom as hd
@@ -6,16 +7,30 @@ import pytest
 from pydicom import dcmread
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
+from cemnode.errors import StorageFault
 from cemnode.phantom.study import write_study
+from cemnode.pipeline.files import read_attributes
+from cemnode.reports import measurement_report
 from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.outputs import OutputFailure, build_outputs, load_builders
+from cemnode.reports.report import Report
+from cemnode.reports.wording import in_brief
+from cemnode.study.position import MODIFIERS
 from tests.support import validators
-from tests.support.images import changed, item, parsed, report_text
+from tests.support.images import changed, item, parsed, report_text, with_modifier, with_pixels
+
+
+def with_every_modifier(image):
+    modifiers = [item(CodeValue=sct) for sct, *_ in MODIFIERS.values()] + [item(CodeValue="?")]
+    image.ViewCodeSequence[0].ViewModifierCodeSequence = modifiers
+    return image
+
 
 OUTCOMES = {
     "findings": lambda study: study,
     "no findings": lambda study: study[:6],
     "partial": lambda study: [*study[3:5], changed(study[2], PixelData=None), *study[6:9]],
-    "skipped": lambda study: [changed(study[8], BreastImplantPresent="YES")],
+    "skipped": lambda study: [with_every_modifier(study[8])],
     "failed": lambda study: [changed(study[8], Laterality="R")],
 }
 CAD_SUMMARY = {
@@ -34,6 +49,8 @@ def written(analyse, pipeline, tmp_path):
     def written(*images, **version):
         analysis = analyse(*images)
         outputs = pipeline.build(analysis, list(OutputKind), **version)
+        has_marks = any(view.marks for view in analysis.result.views)
+        assert len({output.kind for output in outputs}) == (4 if has_marks else 3)
         paths = write_study([parsed(output) for output in outputs], tmp_path)
         return analysis.result, {o.name: dcmread(p) for o, p in zip(outputs, paths, strict=True)}
 
@@ -145,7 +162,10 @@ def test_a_healthy_breast_looks_quiet_and_a_cancer_does_not(written, study):
 
 @pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 10)])
 def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, count, expected):
-    repeats = [changed(study[2], SOPInstanceUID=generate_uid()) for _ in range(count - 1)]
+    repeats = [
+        with_pixels(study[2], np.roll(study[2].pixel_array, n, 0), SOPInstanceUID=generate_uid())
+        for n in range(count - 1)
+    ]
     captures = [o for name, o in written(*repeats, study[8])[1].items() if "heatmap" in name]
     assert len(captures) == expected
     assert sum(Path(capture.filename).stat().st_size for capture in captures) < 15e6
@@ -153,27 +173,151 @@ def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, c
     assert captures[-1].DerivationDescription == "L CC"
 
 
-@pytest.mark.parametrize(
-    ("character_set", "name"),
-    [
-        ("ISO_IR 100", "Müller^Zoë"),
-        ("ISO_IR 144", "Иванова^Анна"),
-        (["", "ISO 2022 IR 87"], "Yamada=山田"),
-    ],
-)
-def test_the_patient_and_study_are_kept(written, study, character_set, name):
+def test_the_patient_and_study_are_kept(written, study):
     kept = {
-        "PatientName": name,
+        "PatientName": "Müller^Zoë",
         "PatientID": "007",
         "IssuerOfPatientID": "North",
         "AccessionNumber": "A 17",
-        "IssuerOfAccessionNumberSequence": [item(LocalNamespaceEntityID="RIS")],
+        "IssuerOfAccessionNumberSequence": [item(LocalNamespaceEntityID="Süd")],
         "StudyInstanceUID": "1.2.3",
     }
-    for output in written(changed(study[8], SpecificCharacterSet=character_set, **kept))[
-        1
-    ].values():
+    _, outputs = written(changed(study[8], SpecificCharacterSet="ISO_IR 100", **kept))
+    for output in outputs.values():
         assert {keyword: output.get(keyword) for keyword in kept} == kept
+
+
+def names_in_every_character_set():
+    """The term of Specific Character Set, a name, and its bytes, which pydicom has no part in."""
+    for number, codec, escape, name in (
+        (100, "latin_1", b"-A", "Müller^Zoë"),
+        (101, "iso8859_2", b"-B", "Wałęsa^Łucja"),
+        (109, "iso8859_3", b"-C", "Ġużeppa^Ħili"),
+        (110, "iso8859_4", b"-D", "Bērziņa^Līga"),
+        (126, "iso8859_7", b"-F", "Ψάλτη^Ζωή"),
+        (127, "iso8859_6", b"-G", "قباني^ليلى"),
+        (138, "iso8859_8", b"-H", "שרון^דבורה"),
+        (144, "iso8859_5", b"-L", "Иванова^Юлия"),
+        (148, "iso8859_9", b"-M", "Çağlar^Şule"),
+        (166, "tis_620", b"-T", "นามสกุล^ชื่อ"),
+        (203, "iso8859_15", b"-b", "Œuvray^Žofie"),
+        (13, "shift_jis", b")I", "ﾔﾏﾀﾞ^ﾊﾅｺ"),
+        (149, "euc_kr", b"$)C", "홍^길순"),
+        (58, "gb2312", b"$)A", "张^小丽"),
+    ):
+        if not escape.startswith(b"$"):
+            yield f"ISO_IR {number}", name, name.encode(codec)
+        parts = [b"\x1b" + escape + part.encode(codec) for part in name.split("^")]
+        yield f"\\ISO 2022 IR {number}", name, b"^".join(parts)
+    for term, codec, name in (
+        ("\\ISO 2022 IR 87", "iso2022_jp", "Yamada^Hanako=山田^花子"),
+        ("\\ISO 2022 IR 87\\ISO 2022 IR 159", "iso2022_jp_2", "Mori^Ogai=森^鷗外"),
+        ("ISO_IR 192", "utf_8", "Nguyễn^Thị"),
+        ("GB18030", "gb18030", "王^乗"),  # the last byte is a backslash
+        ("GBK", "gbk", "王^乗"),
+    ):
+        yield term, name, name.encode(codec)
+
+
+def test_names_in_every_standard_character_set_go_out_intact(analyse, pipeline, study, tmp_path):
+    placeholder = b"x" * 48
+    source = changed(study[2], PatientName=placeholder.decode(), SpecificCharacterSet="ISO_IR 100")
+    (path,) = write_study([source], tmp_path)
+    analysis = analyse(path)
+    template = path.read_bytes()
+    garbled = []
+    for term, name, encoded in names_in_every_character_set():
+        value = term.encode().ljust(32)
+        content = template.replace(b"\x0a\0ISO_IR 100", b"\x20\0" + value, 1)
+        path.write_bytes(content.replace(placeholder, encoded.ljust(len(placeholder))))
+        (output,) = pipeline.build(analysis, [OutputKind.SR])
+        if parsed(output).PatientName != name:
+            garbled.append(term)
+    assert garbled == []
+
+
+def test_the_image_library_holds_view_modifiers(written, study):
+    _, outputs = written(with_modifier(study[8], "399197002"), with_every_modifier(study[2]))
+    for name in ("sr", "cad_sr"):
+        modifiers = [
+            entry.ConceptCodeSequence[0].CodeValue
+            for element in outputs[name].iterall()
+            if element.keyword == "ContentSequence"
+            for entry in element.value
+            if "ConceptCodeSequence" in entry
+            and entry.ConceptNameCodeSequence[0].CodeValue == "111032"
+        ]
+        assert modifiers[0] == "399197002"
+        assert sorted(modifiers[1:]) == sorted(sct for sct, *_ in MODIFIERS.values())
+
+
+def test_every_output_mentions_lossy_compression(analyse, pipeline, study):
+    analysis = analyse(study[2], study[8])
+    exact = pipeline.build(analysis, list(OutputKind))
+    assert {output.kind for output in exact} == set(OutputKind)
+    assert not any("Lossy" in report_text(parsed(output)) for output in exact)
+
+    right, left = analysis.result.views
+    views = right, left.model_copy(update={"lossy": True})
+    result = analysis.result.model_copy(update={"views": views})
+    outputs = pipeline.build(replace(analysis, result=result), list(OutputKind))
+    for before, output in zip(exact, outputs, strict=True):
+        text = report_text(parsed(output))
+        assert "Lossy compression" in text
+        assert "L CC. It can change scores" in text
+        if output.kind is OutputKind.HEATMAP:
+            assert parsed(output).Rows > parsed(before).Rows  # by a line at the foot
+    assert any(line.startswith("Lossy compression: L CC.") for line in in_brief(result))
+
+
+def test_a_tile_never_reads_as_its_whole_view(written, study):
+    _, outputs = written(changed(study[2], PartialView="YES"), study[5], study[8], study[11])
+    for name in ("sr", "cad_sr", "heatmap-1"):
+        assert "INCOMPLETE" in outputs[name].SeriesDescription
+        assert "R CC (partial view)" in report_text(outputs[name])
+
+
+@pytest.fixture
+def report(analyse, pipeline, study):
+    analysis = analyse(study[6], study[8])
+    files = {file.header.uid: file for file in reversed(analysis.files)}
+    return Report(
+        analysis.result,
+        analysis.views,
+        version=1,
+        predecessors=(),
+        heatmap_megabytes=15,
+        models=pipeline.models,
+        sources={uid: file.header for uid, file in files.items()},
+        read_attributes=lambda uid: read_attributes(files[uid].path),
+    )
+
+
+def failing_with(error):
+    def build(report):
+        yield from measurement_report.build(report)
+        raise error
+
+    return build
+
+
+@pytest.mark.parametrize("broken", OutputKind)
+def test_a_kind_that_fails_is_reported_and_costs_no_other(report, monkeypatch, caplog, broken):
+    monkeypatch.setitem(load_builders(), broken, failing_with(ValueError("Doe^Jane")))
+    failures = []
+    outputs = list(build_outputs(report, list(OutputKind), failures.append))
+    assert {output.kind for output in outputs} == set(OutputKind) - {broken}
+    assert failures == [OutputFailure(broken, "an internal error occurred (ValueError)")]
+    assert f"lacks its {broken} output" in caplog.text
+
+
+def test_a_passing_fault_or_the_loss_of_every_kind_is_raised(report, monkeypatch):
+    monkeypatch.setitem(load_builders(), OutputKind.GSPS, failing_with(StorageFault()))
+    with pytest.raises(StorageFault):
+        list(build_outputs(report, list(OutputKind), print))
+    monkeypatch.setitem(load_builders(), OutputKind.SR, failing_with(KeyError()))
+    with pytest.raises(KeyError):
+        list(build_outputs(report, [OutputKind.SR], print))
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value for VR")

@@ -17,6 +17,8 @@ _PIXELMED_HARMLESS = [
     r'Warning: .*("Qualitative Evaluations"\)/.*|"Comment"\)): Content Item not in template$',
     # Its own tables have stray spaces in these meanings.
     r"Warning: .*: Code \(111(024|025|234),DCM,.* has different code meaning",
+    # They also give this one a capital, which the standard does not.
+    r'Warning: .*\(399110001,SCT,"tangential"\) has different code meaning',
 ]
 
 

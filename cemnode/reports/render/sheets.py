@@ -28,7 +28,7 @@ VIEW_PANEL = (460, 610)
 HANGING = ("R CC", "L CC", "R MLO", "L MLO")
 MAX_EXTRA_VIEWS = 8  # on the summary sheet
 MAX_NOTE_LENGTH = 900
-_WARNINGS = (Heading.NOT_ASSESSED, Heading.MISSING_VIEWS, Heading.REPLACES)
+_WARNINGS = (Heading.NOT_ASSESSED, Heading.MISSING_VIEWS, Heading.LOSSY, Heading.REPLACES)
 _SMALL_PRINT = (
     Heading.DETECTION_LIMITS,
     Heading.BPE_LIMITS,
