@@ -4,16 +4,17 @@ import socket
 from contextlib import suppress
 
 from pynetdicom import AE, evt
-from pynetdicom.association import Association
 from pynetdicom.events import Event
 
 from cemnode import __version__
+from cemnode.net.internals import connection_of
 
 MAX_PDU_BYTES = 1 << 20  # the default of 16 kB makes a mammogram four times slower
 CONNECT_SECONDS = 10
 
 
 def application_entity(title: str) -> AE:
+    """A new entity with the node's implementation name, PDU size and connection timeout."""
     entity = AE(title)
     entity.maximum_pdu_size = MAX_PDU_BYTES
     entity.implementation_version_name = f"CEMNODE_{__version__}"[:16]
@@ -22,6 +23,7 @@ def application_entity(title: str) -> AE:
 
 
 def tcp_handlers() -> list[evt.EventHandlerType]:
+    """Event handlers that give a connection a timeout, and rid it of TCP's delays."""
     handlers: list[evt.EventHandlerType] = [(evt.EVT_CONN_OPEN, _prepare)]
     # The peer's Nagle waits for our acknowledgement, which Linux delays again after every send.
     if hasattr(socket, "TCP_QUICKACK"):
@@ -30,14 +32,10 @@ def tcp_handlers() -> list[evt.EventHandlerType]:
 
 
 def hang_up(connection: socket.socket | None) -> None:
-    """Wakes whichever thread waits on it. pynetdicom's own abort cannot."""
+    """End a connection and wake the threads that wait on it, which pynetdicom's abort cannot."""
     if connection:
         with suppress(OSError):  # the peer may have been quicker
             socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath TLS
-
-
-def connection_of(association: Association) -> socket.socket | None:
-    return association.dul.socket.socket if association.dul.socket else None
 
 
 def _prepare(event: Event) -> None:

@@ -81,6 +81,16 @@ def test_idle_stalled_and_oversized_peers_are_dropped(start):
     assert echo(port).returncode == 0
 
 
+def test_connections_that_end_without_a_request_give_up_their_places_at_once(start):
+    port = start(with_pacs=False, limits={"associations": 1}).port
+    for _ in range(70):  # past the 65 connections that one address may have
+        with socket.create_connection((LOOPBACK, port)) as connection:
+            connection.sendall(b"\x01")
+            connection.shutdown(socket.SHUT_WR)
+            assert is_closed_by_peer(connection)
+    assert echo(port).returncode == 0
+
+
 def test_objects_past_a_limit_are_refused_with_the_reason_and_leave_nothing(start, study):
     node = start(with_pacs=False, limits={"object_megabytes": 1, "objects_per_study": 2})
     large = changed(study[8], PixelData=bytes(1_500_000))

@@ -3,16 +3,18 @@
 import socket
 
 import pytest
-from pydicom.uid import ExplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian, KeyObjectSelectionDocumentStorage
 from pynetdicom import AE, evt
 from pynetdicom.dsutils import encode
 
 from cemnode.config.peers import Destination
+from cemnode.net.destinations import examine
 from cemnode.net.scu import DicomSender
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
+from tests.support.destinations import deliverer, key_object
 from tests.support.nodes import scripted_pacs
-from tests.support.peers import LOOPBACK, storescp, wait_for
+from tests.support.peers import LOOPBACK, free_port, storescp, wait_for
 
 
 def test_a_refused_object_is_sent_again_and_the_others_are_not(start, study, database):
@@ -106,6 +108,33 @@ def test_an_object_arrives_whole_in_pdus_of_the_agreed_size(study, tmp_path, par
         server.shutdown()
     assert received == [content]
     assert max(lengths) == (pacs.maximum_pdu_size or len(content) + 6)
+
+
+def test_an_object_that_the_pacs_already_has_counts_as_stored(tmp_path):
+    to = Destination(name="pacs", ae_title="PACS", host=LOOPBACK, port=free_port())
+    requests = []
+
+    def store(event):
+        requests.append(event.request)
+        return 0x0111
+
+    with scripted_pacs(to.port, store, [KeyObjectSelectionDocumentStorage]):
+        deliverer(to)(key_object(tmp_path))
+    assert len(requests) == 1
+
+
+def test_each_fault_has_its_fix(start):
+    port = start(with_pacs=False).port  # any DICOM provider that checks both titles
+
+    def problem(calling="MODALITY", **keys):
+        to = {"name": "pacs", "ae_title": "CEMNODE", "host": LOOPBACK, "port": port} | keys
+        return examine(calling, Destination(**to))
+
+    assert problem() == ""
+    assert problem("OTHER").endswith("have it accept the AE title OTHER")
+    assert problem(ae_title="OTHER").endswith("correct its ae_title")
+    assert problem(port=free_port()).endswith("any firewall between")
+    assert "speaks TLS on this port" in problem(tls={})
 
 
 def test_outputs_that_cannot_be_written_are_built_again(start, study):
