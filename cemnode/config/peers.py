@@ -114,6 +114,7 @@ class Destination(Credentials):
     port: Port = 0
     url: Url = ""
     outputs: tuple[Kind, ...] = Field(default=DEFAULT_OUTPUTS, min_length=1)
+    rejection_notes: bool = False
     tls: ClientTls | None = None
 
     @model_validator(mode="after")
