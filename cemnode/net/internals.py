@@ -1,7 +1,7 @@
 """All use of pynetdicom's private parts, which is why its minor version is pinned.
 
-Each override enforces a limit that pynetdicom lacks, or saves at least a tenth of the time or of
-the processor. `python -m benchmarks.pynetdicom_internals` measures the latter kind.
+Each override enforces a limit that pynetdicom lacks or gets wrong, or saves at least a tenth of the
+wall or processor time. `python -m benchmarks.pynetdicom_internals` measures the latter kind.
 """
 
 import socket
@@ -68,7 +68,7 @@ def prepare_requestor(association: Association) -> None:
     """Make a newly connected association send in bulk, and time replies from the request's end."""
     cast(AssociationSocket, association.dul.socket).__class__ = RequestorSocket
     is_tls = isinstance(connection_of(association), ssl.SSLSocket)
-    association.dimse = QueuedMessages(association) if is_tls else BulkMessages(association)
+    association.dimse = RequestorMessages(association) if is_tls else BulkMessages(association)
 
 
 def _stop_waiting_for_a_request(event: Event) -> None:
@@ -225,8 +225,16 @@ class RequestorSocket(BoundedSocket):
         return super().recv(nr_bytes)
 
 
-class QueuedMessages(DIMSEServiceProvider):
-    """Keeps the time that an upload takes out of the timeout for its reply."""
+class RequestorMessages(DIMSEServiceProvider):
+    """Makes the timeout for a reply measure the peer's silence, and nothing else."""
+
+    def get_msg(self, block: bool = False) -> Any:
+        """Give replies only to the sender that waits for them.
+
+        pynetdicom's own thread polls too. On a busy machine it can be late to pause, and would
+        throw the reply away.
+        """
+        return super().get_msg(block) if block else (None, None)
 
     def send_msg(self, primitive: DimsePrimitiveType, context_id: int) -> None:
         """Return once the message is sent, not once it is queued."""
@@ -235,7 +243,7 @@ class QueuedMessages(DIMSEServiceProvider):
             time.sleep(0.002)
 
 
-class BulkMessages(DIMSEServiceProvider):
+class BulkMessages(RequestorMessages):
     """Sends an object's PDUs in one go, where pynetdicom passes each through its state machine.
 
     Not for TLS: this writes while pynetdicom's thread may read, which OpenSSL does not allow.

@@ -10,7 +10,7 @@ from pynetdicom import evt
 
 from cemnode.config.peers import Destination
 from cemnode.errors import ConnectionLost
-from cemnode.net import delivery, scu, stow
+from cemnode.net import delivery, internals, scu, stow
 from cemnode.net.entity import application_entity
 from tests.support.certificates import certificate
 from tests.support.destinations import (
@@ -21,7 +21,7 @@ from tests.support.destinations import (
     key_object,
     slow_link,
 )
-from tests.support.peers import LOOPBACK
+from tests.support.peers import LOOPBACK, wait_for
 
 LARGE_BYTES = 20_000_000  # well past what the system buffers
 
@@ -110,6 +110,21 @@ def test_a_pacs_slower_than_the_timeout_soon_gets_each_object_once(pacs, tmp_pat
         deliver(path)
         deliver(key_object(tmp_path))
     assert len(pacs.received) == 4
+
+
+def test_a_sender_that_is_slow_to_look_still_gets_its_reply(tmp_path, monkeypatch):
+    send = internals.BulkMessages.send_msg
+
+    def send_and_be_overtaken(messages, *arguments):
+        send(messages, *arguments)
+        wait_for(messages.msg_queue.qsize)
+        messages.get_msg(block=False)  # as pynetdicom's thread does when it is late to pause
+
+    monkeypatch.setattr(internals.BulkMessages, "send_msg", send_and_be_overtaken)
+    pacs = DicomPacs()
+    with pacs.running() as port:
+        deliverer(pacs.at(port))(key_object(tmp_path))
+    assert len(pacs.received) == 1
 
 
 def test_the_timeout_grows_only_when_it_runs_out_and_falls_back_after_a_prompt_answer(monkeypatch):
