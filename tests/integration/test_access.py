@@ -9,6 +9,7 @@ from pydicom import uid
 from pynetdicom import AE
 
 from cemnode.errors import ConfigError
+from cemnode.net.internals import connection_of
 from cemnode.reports.kinds import SOP_CLASSES
 from tests.support.certificates import certificate
 from tests.support.images import changed
@@ -79,6 +80,24 @@ def test_idle_stalled_and_oversized_peers_are_dropped(start):
             assert is_closed_by_peer(connection)
     wait_for(lambda: not idle.is_established)
     assert echo(port).returncode == 0
+
+
+def test_a_garbled_or_oversized_message_ends_its_association_and_frees_the_place(start):
+    port = start(with_pacs=False, limits={"associations": 1}).port
+
+    def command_part(flags, value):
+        return struct.pack(">BxLLBB", 4, len(value) + 6, len(value) + 2, 1, flags) + value
+
+    for message in (
+        command_part(3, b"garbled"),
+        command_part(1, bytes(40_000)) * 3,
+        struct.pack(">BxL", 4, 2**31),
+    ):
+        association = wait_for(lambda: (each := associate(port)).is_established and each, 20)
+        connection_of(association).sendall(message)
+        association.join(20)
+        assert association.is_aborted
+    wait_for(lambda: echo(port).returncode == 0, 20)
 
 
 def test_connections_that_end_without_a_request_give_up_their_places_at_once(start):
