@@ -3,61 +3,81 @@
 python -m benchmarks.training
 """
 
+import resource
+import tempfile
 import time
-from types import SimpleNamespace
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
 from cemnode.phantom.anatomy import Lesion, draw_breast
-from cemtrain.feed import Feed
-from cemtrain.optimisation import Optimisation
-from cemtrain.recipe import read_recipe
-from cemtrain.replay import replayed
-from cemtrain.run import build_network
-from cemtrain.samples import Sample
-from cemtrain.train import Epochs, on_device
+from cemtrain.data.dataset import Case, CaseSet
+from cemtrain.data.samples import prepare
+from cemtrain.engine.hardware import on_device
+from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.run import Run
+from cemtrain.engine.sampler import BatchSampler
+from cemtrain.engine.train import train
+from cemtrain.models.build import build_network
 from tests.training.commands import RECIPES
 
 STEPS = 40 if torch.cuda.is_available() else 2
 
 
-def phantom_samples(shape):
+def phantom_cases(folder):
+    """A normal breast, and one with a cancer."""
+    random = np.random.default_rng(0)
     for lesions, pathology in (([], "normal"), ([Lesion("L")], "malignant")):
-        anatomy = draw_breast("CC", 0, lesions, np.random.default_rng(0))
-        grey = cv2.resize(anatomy.recombined * anatomy.inside, shape[::-1]).clip(0, 255)
-        outlined = np.zeros(shape, np.uint8)
-        for box in anatomy.lesion_boxes:
-            x0, y0, x1, y1 = np.multiply(box, shape[::-1] * 2).astype(int)
-            outlined[y0:y1, x0:x1] = 1
-        labels = {"bpe_readings": [0], "bpe_consensus": 0, "biopsied": False, "lesion_type": None}
-        case = SimpleNamespace(pathology=pathology, outlines=lesions, **labels)
-        yield Sample(case, grey.astype(np.uint8)[None], outlined)
+        anatomy = draw_breast("CC", 0, lesions, random)
+        grey = anatomy.recombined + random.normal(0, 5, anatomy.inside.shape)
+        cv2.imwrite(
+            str(folder / f"{pathology}.png"), (grey * anatomy.inside).clip(0, 255).astype("u1")
+        )
+        boxes = [np.multiply(box, grey.shape[::-1] * 2) for box in anatomy.lesion_boxes]
+        yield Case(
+            name=pathology,
+            patient=len(lesions),
+            side="L",
+            view="CC",
+            fold=0,
+            scanner="phantom",
+            pathology=pathology,
+            biopsied=False,
+            outlines=[[(x0, y0), (x1, y0), (x1, y1), (x0, y1)] for x0, y0, x1, y1 in boxes],
+            bpe_readings=[0],
+            recombined=f"{pathology}.png",
+            low_energy=None,
+        )
 
 
-def loader_seconds(feed, step, epoch):
+def loader_speed(dataset, recipe):
+    network = on_device(build_network(recipe))
+    sampler = BatchSampler([prepare(dataset, c, recipe) for c in dataset.cases], network, recipe)
     started = time.monotonic()
-    for indices in feed.order(epoch):
-        feed.choose(indices)
-        step()
-    indices.sum().item()  # waits for the device
-    return time.monotonic() - started
+    for batch, donors in sampler.batches(1):
+        network.augment(batch, donors).grey.sum().item()  # waits for the device
+    return len(dataset.cases) / (time.monotonic() - started)
 
 
-def measure(name):
-    recipe = read_recipe(RECIPES / f"{name}.toml").model_copy(update={"pretrained": False})
-    network, images = on_device(build_network(recipe)), STEPS * recipe.batch_size
-    feed = Feed(list(phantom_samples(recipe.shape)) * (images // 2), network, recipe)
-    load = replayed(lambda: network.augment(*feed.chosen()), network)
-    epochs = Epochs(feed, Optimisation(network, recipe, [], 3 * STEPS))
-    seconds = [(loader_seconds(feed, load, epoch), epochs.run(epoch)[1]) for epoch in (1, 2, 3)]
-    alone, whole = images / np.mean(seconds[1:], axis=0)
+def measure(name, folder):
+    recipe = read_recipe(RECIPES / f"{name}.toml")
+    recipe = recipe.model_copy(update={"pretrained": False, "epochs": 3})
+    dataset = CaseSet(folder, list(phantom_cases(folder)) * (STEPS * recipe.batch_size // 2))
+    run = Run.start(folder / name, recipe, dataset, None)
+    train(dataset, run)
+    whole = np.mean([speed for *_, speed in run.checkpoint()["curve"][1:]])
+    alone = loader_speed(dataset, recipe)
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
-        f"{name}: {whole:.1f} images/s in training, {alone:.0f} from the loader alone", flush=True
+        f"{name}: {whole:.1f} images/s in training, {alone:.0f} from the loader alone; "
+        f"{gigabytes:.1f} GB at most so far",
+        flush=True,
     )
 
 
 if __name__ == "__main__":
-    for name in ("detector", "bpe"):
-        measure(name)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in ("detector", "bpe"):
+            measure(name, Path(scratch))

@@ -15,11 +15,10 @@ MAP_SHAPE = (48, 32)
 
 def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
     """The grade, and the class activation maps over the frame by row, column and grade."""
-    probabilities, activations = [], []
-    for placement, (scores, maps) in bundle.run(channels):
-        activations.append(placement.maps_to_frame(maps, MAP_SHAPE))
-        probabilities.append(scores)
-    mean, calibration = np.mean(probabilities, axis=0), bundle.manifest.calibration
+    passes = bundle.run(channels)
+    activations = [place.maps_to_frame(outputs["maps"], MAP_SHAPE) for place, outputs in passes]
+    mean = np.mean([outputs["scores"] for _, outputs in passes], axis=0)
+    calibration = bundle.manifest.calibration
     calibrated = calibration.apply(mean) if calibration else mean
     return Bpe.from_probabilities(calibrated), np.mean(activations, axis=0)
 

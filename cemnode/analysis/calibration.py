@@ -17,6 +17,7 @@ class Calibration(Strict):
     intercept: float = 0
 
     def apply(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The calibrated scores."""
         return logistic(self.slope * logit(scores) + self.intercept)
 
 
@@ -33,6 +34,7 @@ class GradeCalibration(Strict):
         return self
 
     def apply(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        """The calibrated probability of each grade."""
         grades = np.arange(len(BPE_LEVELS))
         grade = np.interp(
             np.dot(grades, probabilities), [0, *self.borders, 3], [0, 0.5, 1.5, 2.5, 3]
@@ -42,9 +44,11 @@ class GradeCalibration(Strict):
 
 
 def logit(scores: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The log-odds of scores, kept finite at 0 and 1."""
     bounded = np.clip(np.asarray(scores, float), 1e-7, 1 - 1e-7)
     return np.log(bounded / (1 - bounded))
 
 
 def logistic(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The inverse of `logit`."""
     return 1 / (1 + np.exp(-logits))

@@ -1,4 +1,4 @@
-"""Weigh each view's scores against the other views of the study."""
+"""Weigh each view's scores against the other views of its own breast."""
 
 from collections.abc import Sequence
 
@@ -12,20 +12,16 @@ Scores = NDArray[np.float64]
 
 
 def fuse(fusion: Fusion, sides: Sequence[str], views: Sequence[Scores]) -> list[Scores]:
-    """`views` holds each view's scores. A view alone keeps them, and their order never changes.
+    """The scores of each view of a study, moved towards those of the same side's other views.
 
-    A cancer mostly shows in both views of its breast, while what enhances in both breasts is
-    mostly background.
+    A cancer mostly shows in both views of its breast. The other breast has no say, because a
+    cancer there must not hide one here. The order of a view's scores never changes.
     """
     peaks = logit(np.array([scores.max(initial=0) for scores in views]))
     scored = np.array([len(scores) > 0 for scores in views], bool)
     fused = []
     for side, peak, scores in zip(sides, peaks, views, strict=True):
-        same = np.array([each == side for each in sides])
-        shift = 0.0
-        if len(own := peaks[same & scored]):
-            shift += fusion.other_views * (own.mean() - peak)
-        if len(opposite := peaks[~same & scored]):
-            shift -= fusion.other_breast * (opposite.mean() - fusion.usual_logit)
+        own = peaks[scored & np.array([each == side for each in sides])]
+        shift = fusion.other_views * (own.mean() - peak) if len(own) else 0
         fused.append(logistic(logit(scores) + shift) if shift else scores)
     return fused

@@ -35,13 +35,14 @@ class Placement:
     flip: bool = False
 
     def pad(self, planes: Picture) -> Picture:
-        """`planes` is by channel, row and column, and already of `shape`."""
+        """The network's input, from planes of `shape` by channel, row and column."""
         padded = np.zeros((len(planes), *self.whole), planes.dtype)
         rows, columns = self.shape
         padded[:, self.top : self.top + rows, :columns] = planes[:, :: -1 if self.flip else 1]
         return padded
 
     def boxes_to_frame(self, boxes: Boxes) -> Boxes:
+        """Boxes that span the input from 0 to 1, in frame coordinates."""
         corners = (boxes.reshape(-1, 2, 2) * self.whole[::-1] - (0, self.top)) / self.shape[::-1]
         boxes = corners.reshape(-1, 4).clip(0, 1)
         if self.flip:
@@ -53,13 +54,16 @@ class Placement:
         zoom = np.divide(shape, self.shape)
         rows, columns = np.rint(zoom * self.whole).astype(int)
         top = min(round(self.top * zoom[0]), rows - shape[0])
-        enlarged = np.asarray(cv2.resize(maps.transpose(1, 2, 0), (columns, rows)), np.float32)
+        enlarged = np.dstack([cv2.resize(plane, (columns, rows)) for plane in maps])
         return enlarged[top : top + shape[0], : shape[1]][:: -1 if self.flip else 1]
 
 
 class Geometry(Strict):
-    """`breast_crop` stretches the breast over the input. With `fixed_pixel` the input spans
-    `field_mm`, and only a breast that would be cut off is made smaller."""
+    """How a breast is fitted into a network's input.
+
+    `breast_crop` stretches it over the input. With `fixed_pixel` the input spans `field_mm`, and
+    only a breast that would be cut off is made smaller.
+    """
 
     kind: GeometryKind = "breast_crop"
     rows: Side
@@ -68,9 +72,11 @@ class Geometry(Strict):
 
     @property
     def shape(self) -> Shape:
+        """The input's rows and columns."""
         return self.rows, self.columns
 
     def place(self, breast: BreastCrop, each: Pass) -> Placement:
+        """Where the breast lies in one pass. Raises `UnusableImage` if it needs a pixel spacing."""
         shares = np.ones(2)
         if self.kind == "fixed_pixel":
             if breast.spacing_mm is None:

@@ -10,39 +10,50 @@ from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
 from cemnode.analysis.fusion import Scores, fuse
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
-from cemnode.analysis.results import Box, Finding, ViewResult
+from cemnode.analysis.results import Finding, ViewResult
 from cemnode.analysis.view import ImageAnalysis, Maps, ViewAnalysis, picture_of
-from cemnode.imaging.channels import cut_channels
+from cemnode.imaging.breast import BreastCrop
+from cemnode.imaging.channels import Channels
 from cemnode.imaging.frame import Orientation
 from cemnode.imaging.raster import Raster
 from cemnode.study.grouping import View
-from cemnode.study.header import Header
+from cemnode.study.header import Header, ImageKind
 from cemnode.study.roles import Role
 
 
 @dataclass(frozen=True)
 class Models:
+    """The detector and the BPE classifier."""
+
     detector: Bundle[DetectorManifest]
     classifier: Bundle[BpeManifest]
 
     @classmethod
     def read(cls, detector: Path | None = None, classifier: Path | None = None) -> "Models":
+        """Read two bundle folders, by default the released ones. Raises `BundleError`."""
         return cls(
             Bundle.read(detector or released_bundle("detector"), DetectorManifest),
             Bundle.read(classifier or released_bundle("bpe"), BpeManifest),
         )
 
     def prepare(self) -> None:
-        """Raises `BundleError` if the weights do not fit their manifest."""
+        """Load the weights now. Raises `BundleError` if they do not fit their manifest."""
         _ = self.detector.networks, self.classifier.networks
 
     @property
     def manifests(self) -> tuple[DetectorManifest, BpeManifest]:
+        """The detector's manifest, then the classifier's."""
         return self.detector.manifest, self.classifier.manifest
 
     @property
     def channels(self) -> set[Role]:
+        """The images of a view that either model takes."""
         return {role for manifest in self.manifests for role in manifest.channels}
+
+    @property
+    def unassessable(self) -> set[ImageKind]:
+        """The kinds of image that either model cannot assess."""
+        return {kind for manifest in self.manifests for kind in manifest.cannot_assess}
 
     def analyse(
         self, header: Header, partner: Header | None, read: Callable[[Header], Raster]
@@ -53,18 +64,12 @@ class Models:
         """
         low = read(partner) if partner and Role.LOW_ENERGY in self.channels else None
         stated = Orientation.from_dicom(header.orientation, header.position.laterality)
-        channels = cut_channels(read(header), low, stated, header.spacing_mm)
-        breast = channels[Role.RECOMBINED]
+        channels = Channels.cut(read(header), low, stated, header.spacing_mm)
+        breast = channels.recombined
 
         manifest = self.detector.manifest
         passes = findings.detect(self.detector, channels)
-        boxes, scores = findings.suppress(passes)
-        found = [
-            _finding(tuple(box.round(1)), round(score, 6), manifest.threshold, header)
-            for box, score in zip(
-                breast.frame.boxes_to_stored(boxes), manifest.calibration.apply(scores), strict=True
-            )
-        ]
+        found = [_finding(raw, manifest, breast) for raw in findings.suppress(passes)]
         grade, bpe_maps = bpe.grade(self.classifier, channels)
         malignant = [
             findings.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes
@@ -86,18 +91,37 @@ class Models:
         ]
 
 
-def _finding(box: Box, score: float, threshold: float, header: Header) -> Finding:
+def _finding(raw: findings.RawFinding, manifest: DetectorManifest, breast: BreastCrop) -> Finding:
+    """The finding in the stored matrix, with its calibrated score."""
+    x0, y0, x1, y1 = breast.frame.boxes_to_stored(raw.box)[0].round(1).tolist()
+    score = round(float(manifest.calibration.apply(np.array(raw.score))), 6)
     size = None
-    if header.spacing_mm:
-        sides = (box[3] - box[1]) * header.spacing_mm[0], (box[2] - box[0]) * header.spacing_mm[1]
+    if breast.spacing_mm:
+        sides = (y1 - y0) * breast.spacing_mm[0], (x1 - x0) * breast.spacing_mm[1]
         size = round(max(sides), 1), round(min(sides), 1)
-    reported = bool(score >= threshold)
-    return Finding(box=box, score=score, view_score=score, reported=reported, size_mm=size)
+    outline = None
+    if raw.outline:
+        outline = tuple(breast.frame.points_to_stored(p).round(1).tolist() for p in raw.outline)
+    return Finding(
+        box=(x0, y0, x1, y1),
+        score=score,
+        view_score=score,
+        reported=score >= manifest.threshold,
+        size_mm=size,
+        outline=outline,
+    )
+
+
+def _rescored(finding: Finding, score: float, threshold: float) -> Finding:
+    """Only a mark keeps its outline."""
+    is_mark = score >= threshold
+    outline = finding.outline if is_mark else None
+    return finding.model_copy(update={"score": score, "reported": is_mark, "outline": outline})
 
 
 def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: float) -> ViewResult:
     findings = tuple(
-        finding.model_copy(update={"score": score, "reported": score >= threshold})
+        _rescored(finding, score, threshold)
         for finding, score in zip(image.findings, scores.round(6).tolist(), strict=True)
     )
     return ViewResult(
@@ -110,4 +134,5 @@ def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: fl
         high_energy_uid=view.high_energy.uid if view.high_energy else None,
         bpe=image.bpe,
         findings=findings,
+        lossy=view.lossy,
     )

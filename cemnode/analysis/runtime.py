@@ -34,18 +34,19 @@ class OnnxModel:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
         except Exception as error:  # its exception types share no base class
             raise BundleError(f"the weights cannot be loaded: {error}") from error
-        self._input, self._outputs = self._session.get_inputs()[0], list(outputs)
+        self._input = self._session.get_inputs()[0]
+        self._outputs = list(outputs)
         if self._input.shape[1:] != list(shape):
             raise BundleError(f"the weights take {self._input.shape[1:]}, not {list(shape)}")
         if not {output.name for output in self._session.get_outputs()} >= set(outputs):
             raise BundleError(f"the weights must have the outputs {' and '.join(outputs)}")
 
-    def run(self, grey: Array) -> list[Array]:
-        """`grey` and the outputs are of one image, without a batch axis."""
+    def run(self, grey: Array) -> dict[str, Array]:
+        """The outputs for one image, by name. Neither they nor `grey` have a batch axis."""
         outputs = self._session.run(self._outputs, {self._input.name: grey[None]})
         if not all(np.isfinite(output).all() for output in outputs):
             raise UnusableImage("the model gave no valid score for it")
-        return [output[0] for output in outputs]
+        return {name: output[0] for name, output in zip(self._outputs, outputs, strict=True)}
 
 
 @cache

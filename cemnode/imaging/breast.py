@@ -1,6 +1,6 @@
 """Cut the breast out of a recombined image. Training and serving both start here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -11,9 +11,7 @@ from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
 from cemnode.imaging.outline import fill_to_chest_wall, outline_breast
 from cemnode.imaging.raster import Raster, look_up
 
-# Unenhanced tissue is moved to this grey, where the public images have it. The window's width is
-# kept, so enhancement above it keeps its strength.
-BASELINE_GREY = 46
+BASELINE_GREY = 46  # unenhanced tissue is moved here, where the public images have it
 BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
 MAX_BASELINE = 160  # as shown; the public images reach 80, and a window may centre on fat
 BACKGROUND_TOLERANCE = 6.5  # grey levels; lossy exports ring this much around the skin line
@@ -29,12 +27,14 @@ class BreastCrop:
     pixels: Picture
     frame: Frame
     spacing_mm: tuple[float, float] | None = None
+    source: Raster | None = field(default=None, repr=False)  # the stored values under `pixels`
 
     def resized(self, shape: Shape) -> Picture:
+        """The crop stretched to `shape`, with the chest wall on the left."""
         return self.frame.resize(self.pixels, shape)
 
     def sketched(self, shape: Shape) -> Picture:
-        """For display only. It is quicker than `resized`, and may be off by a stored pixel."""
+        """Like `resized` but quicker, for display only: it may be off by a stored pixel."""
         rows, columns = (side // 2 for side in self.pixels.shape)
         if max(rows, columns) < max(shape):
             return self.resized(shape)
@@ -46,14 +46,19 @@ class BreastCrop:
         """The same breast in another image of the same matrix, such as the low-energy one."""
         pixels = self.frame.crop(other.displayed())
         inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
-        return replace(self, pixels=pixels * inside)
+        return replace(self, pixels=pixels * inside, source=other.cropped(self.frame))
 
 
 def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
+    """The breast under the image's own window, shifted so that fat is at `BASELINE_GREY`.
+
+    `stated` is the orientation in the header. Raises `UnusableImage`.
+    """
     if min(image.stored.shape) < MIN_BREAST_PIXELS:
         raise UnusableImage("the image is too small to hold a breast")
     step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
-    (rows, row_edges), (columns, column_edges) = (_grid(side, step) for side in image.stored.shape)
+    rows, row_edges = _grid(image.stored.shape[0], step)
+    columns, column_edges = _grid(image.stored.shape[1], step)
     cells = image.stored[rows][:, columns]
     greys = image.levels[cells]
     air, is_tissue = _separate_air(image.levels, greys)
@@ -64,7 +69,8 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     # The margin lets the full-resolution pass find the true skin line.
     mask = np.asarray(cv2.dilate(mask, np.ones((5, 5), np.uint8)), np.uint8)
     left, top, width, height = cv2.boundingRect(mask)
-    ys, xs = row_edges[top : top + height + 1], column_edges[left : left + width + 1]
+    ys = row_edges[top : top + height + 1]
+    xs = column_edges[left : left + width + 1]
     region = image.stored[ys[0] : ys[-1], xs[0] : xs[-1]]
     mask = mask[top : top + height, left : left + width]
     mask = mask.repeat(np.diff(xs), axis=1).repeat(np.diff(ys), axis=0)
@@ -79,7 +85,7 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     if min(width, height) < MIN_BREAST_PIXELS:
         raise UnusableImage("the breast covers too few pixels")
     frame = Frame(int(xs[0]) + x, int(ys[0]) + y, width, height, orientation)
-    return BreastCrop(pixels[y : y + height, x : x + width], frame)
+    return BreastCrop(pixels[y : y + height, x : x + width], frame, source=image.cropped(frame))
 
 
 def _check_baseline(baseline: float, air: float | None, windowed: bool) -> None:

@@ -9,7 +9,7 @@ from pydicom.encaps import generate_frames
 
 from cemnode.errors import StorageFault, UnusableImage
 from cemnode.imaging.raster import Raster, Stored
-from cemnode.imaging.window import grey_levels, has_window
+from cemnode.imaging.window import grey_levels, has_window, linear_values
 
 MAX_PIXELS = 64_000_000  # the largest detectors have 28 million
 MAX_FILE_BYTES = 4 * MAX_PIXELS
@@ -43,7 +43,9 @@ def read_raster(path: Path) -> Raster:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UnusableImage(f"its file is past the limit of {MAX_FILE_BYTES // 10**6} MB")
         dataset = dcmread(path)
-        return Raster(_stored(dataset), grey_levels(dataset), has_window(dataset))
+        return Raster(
+            _stored(dataset), grey_levels(dataset), has_window(dataset), linear_values(dataset)
+        )
     except UnusableImage:
         raise
     except Exception as error:  # damaged files make the parser and the codecs raise anything

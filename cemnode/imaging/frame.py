@@ -21,10 +21,12 @@ class Orientation:
     upend: bool = False
 
     def apply(self, pixels: NDArray[T]) -> NDArray[T]:
+        """A view of stored pixels, turned."""
         turned = pixels.swapaxes(0, 1) if self.transpose else pixels
         return turned[:: -1 if self.upend else 1, :: -1 if self.mirror else 1]
 
     def undo(self, pixels: NDArray[T]) -> NDArray[T]:
+        """A view of turned pixels, as they are stored."""
         turned = pixels[:: -1 if self.upend else 1, :: -1 if self.mirror else 1]
         return turned.swapaxes(0, 1) if self.transpose else turned
 
@@ -58,6 +60,7 @@ class Frame:
     orientation: Orientation
 
     def crop(self, pixels: NDArray[T]) -> NDArray[T]:
+        """The part of a stored matrix that the frame covers, not turned."""
         return pixels[self.top : self.top + self.height, self.left : self.left + self.width]
 
     def extent_mm(self, spacing_mm: tuple[float, float]) -> tuple[float, float]:
@@ -72,18 +75,22 @@ class Frame:
         return np.ascontiguousarray(self.orientation.apply(small))
 
     def points_from_stored(self, points: ArrayLike) -> NDArray[np.float64]:
+        """x, y points from stored to frame coordinates."""
         unit = (np.asarray(points, float) - (self.left, self.top)) / (self.width, self.height)
         return self._flip(unit[..., ::-1] if self.orientation.transpose else unit)
 
     def points_to_stored(self, points: ArrayLike) -> NDArray[np.float64]:
+        """x, y points from frame to stored coordinates."""
         unit = self._flip(np.asarray(points, float))
         unit = unit[..., ::-1] if self.orientation.transpose else unit
         return unit * (self.width, self.height) + (self.left, self.top)
 
     def boxes_from_stored(self, boxes: ArrayLike) -> NDArray[np.float64]:
+        """Boxes from stored to frame coordinates."""
         return _as_boxes(self.points_from_stored(np.reshape(boxes, (-1, 2, 2))))
 
     def boxes_to_stored(self, boxes: ArrayLike) -> NDArray[np.float64]:
+        """Boxes from frame to stored coordinates."""
         return _as_boxes(self.points_to_stored(np.reshape(boxes, (-1, 2, 2))))
 
     def _flip(self, unit: NDArray[np.float64]) -> NDArray[np.float64]:

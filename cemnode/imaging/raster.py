@@ -1,12 +1,13 @@
 """Stored pixels together with the grey level that each stored value stands for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cemnode.imaging.frame import Picture
+from cemnode.imaging.frame import Frame, Picture
 
 Stored = NDArray[np.uint8] | NDArray[np.uint16]
 
@@ -33,6 +34,10 @@ class Raster:
     def from_picture(cls, picture: Picture) -> "Raster":
         """A picture whose stored values are its greys."""
         return cls(picture, np.arange(256, dtype=np.float32))
+
+    def cropped(self, frame: Frame) -> "Raster":
+        """The part that `frame` covers."""
+        return replace(self, stored=cast(Stored, frame.crop(self.stored)))
 
     def displayed(self) -> Picture:
         """The image as a viewer shows it."""

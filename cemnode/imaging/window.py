@@ -36,8 +36,11 @@ def grey_levels(dataset: Dataset) -> NDArray[np.float32]:
 def linear_values(dataset: Dataset) -> NDArray[np.float32]:
     """Like `grey_levels`, but before any window and in the image's own units.
 
-    An inverted image's values are negated, so that higher is always brighter.
+    An inverted image's values are negated, so that higher is always brighter. A VOI LUT that
+    comes without a window is applied, as it may be what puts the values on their scale.
     """
+    if not first_window(dataset) and voi_table(dataset):
+        return grey_levels(dataset)
     values = _stored_values(dataset)
     linear = np.asarray(apply_modality_lut(values, dataset), float)
     return _without_padding(-linear if is_inverted(dataset) else linear, values, dataset)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Field = NDArray[np.float32]
 
 DETECTOR_MM = (285.0, 239.4)
+MOTTLE = 5.5  # grey levels; it gives the fine texture of real images, which sets their contrast
 CELL_MM = 0.4  # anatomy is drawn at this pitch; only noise is added at full size
 # By grade: the share of the gland that enhances, and by how many grey levels.
 BPE_EXTENT = (0.3, 0.6, 0.8, 1.0)
@@ -80,7 +81,8 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
     if oblique:
         compressed *= _ramp(y - 40, 70)
     recombined = 47 + compressed * (6 + 12 * np.exp(-np.abs(under_skin - 22) / 22))
-    recombined += 1.8 * texture(25) + 1.7 * fibres + 2 * texture(0.9) + 7 * vessels + 22 * skin
+    recombined += 1.8 * texture(25) + 1.7 * fibres + 7 * vessels + 22 * skin
+    recombined += MOTTLE * texture(0.9)
     # Background enhancement is a haze with fine stipple. Sharp clumps would be a lesion.
     extent = _ramp(gland_depth - 1 + BPE_EXTENT[bpe] ** 0.5, 0.75)
     stipple = 0.18 * texture(1.5) + 0.2 * texture(3.3) + 0.08 * texture(8)

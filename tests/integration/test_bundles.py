@@ -43,7 +43,7 @@ def analyse_with(bundle, images, folder):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3}, "format_version"),
+        ({"format_version": 4}, "format_version"),
         ({"members": [{"file": "weights-1.onnx", "sha256": "0"}]}, "checksum"),
         ({"members": [{"file": "../weights.onnx", "sha256": "0"}]}, "members"),
         ({"geometry": {"rows": 64, "columns": 64}}, "the weights take"),

@@ -9,8 +9,8 @@ import pytest
 from cemnode.phantom.anatomy import Lesion, draw_breast
 from cemnode.phantom.study import Phantom, simulate_study, write_study
 from cemnode.study.position import Position
-from cemtrain.cdd_cesm import PATHOLOGY
 from cemtrain.cli import main
+from cemtrain.data.cdd_cesm import PATHOLOGY
 from tests.support.images import LE, REC, changed
 
 COLUMNS = [

@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
-from cemnode.imaging.channels import cut_channels
+from cemnode.evaluation.label_sheets import SheetError, read_table
+from cemnode.imaging.channels import Channels
+from cemnode.imaging.intensity import Intensity
 from cemnode.imaging.raster import Raster
-from cemtrain.cdd_cesm import TABLES, import_cdd_cesm
-from cemtrain.dataset import Dataset
-from cemtrain.errors import DataError
-from cemtrain.pictures import align, read_pictures
-from cemtrain.sheets import read_table
+from cemtrain.data.cdd_cesm import TABLES, import_cdd_cesm
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.pictures import align, read_pictures
 from tests.support.images import REC
 
 
@@ -19,7 +19,7 @@ def imported(source, out):
 
 
 def test_names_labels_and_outlines(data):
-    normal, malignant = Dataset.load(data).cases[2:4]
+    normal, malignant = CaseSet.load(data).cases[2:4]
     assert (normal.name, normal.pathology, normal.biopsied) == ("P2_L_CM_CC", "normal", False)
     assert (malignant.pathology, malignant.bpe_readings) == ("malignant", [3, 3])
     assert (len(normal.outlines), len(malignant.outlines)) == (0, 1)
@@ -32,13 +32,16 @@ def test_the_reduced_copy_is_whole_and_no_image_is_refused_or_turned_wrongly(sha
     assert Counter(case.bpe_consensus for case in dataset.cases) == {0: 564, 1: 191, 2: 50, 3: 7}
     types = Counter(case.lesion_type for case in dataset.cases)
     assert (types["mass"], types["non-mass"]) == (201, 96)
+    stated = Counter(item for case in dataset.cases for item in case.descriptors.items())
+    assert (stated["circumscribed", True], stated["spiculated", True]) == (66, 90)
+    assert (stated["mass", False], stated["no_enhancement", True]) == (96, 89)
     assert [note.split(",")[0] for note in notes] == [
         "2 rows have no picture",
         "11 images with a lesion have no outline",
     ]
     for case in dataset.cases:
-        breast = cut_channels(Raster.from_picture(dataset.picture(case.recombined)), None)[REC]
-        turn = breast.frame.orientation
+        channels = Channels.cut(Raster.from_picture(dataset.picture(case.recombined)))
+        (turn,) = {channels.scaled(REC, each).frame.orientation for each in Intensity}
         assert (turn.transpose, turn.mirror) == (False, case.side == "R"), case.name
 
 
@@ -55,7 +58,7 @@ def test_the_full_size_copy(shared, tmp_path):
 
 
 def test_alignment_undoes_a_separate_crop(data):
-    dataset = Dataset.load(data)
+    dataset = CaseSet.load(data)
     whole = dataset.picture(dataset.cases[1].recombined)[90:620, :340]
     aligned = align(whole[14:, :-12], whole)
     assert np.abs(aligned.astype(int) - whole).mean() < 1.5
@@ -85,5 +88,5 @@ def test_tables_as_people_save_them(tmp_path, text):
 )
 def test_a_bad_table_is_named(download, tmp_path, text, message):
     (tmp_path / "folds.csv").write_text(text)
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(SheetError, match=message):
         import_cdd_cesm(download, tmp_path, tmp_path / "folds.csv", download / "grades.csv")

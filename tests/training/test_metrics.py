@@ -8,22 +8,34 @@ from sklearn.metrics import auc, cohen_kappa_score, recall_score, roc_curve
 
 from cemnode.analysis.calibration import GradeCalibration
 from cemnode.analysis.results import Bpe
-from cemtrain.bpe import metrics
-from cemtrain.bpe.calibration import calibrated_by_other_folds
-from cemtrain.bpe.metrics import quadratic_kappa, within_one_grade
-from cemtrain.bpe.study_rules import compare_rules
-from cemtrain.dataset import Case
-from cemtrain.detector.calibration import calibrate, operating_point
-from cemtrain.detector.froc import Froc
-from cemtrain.detector.roc import auroc, breast_scores, specificity_at_target
+from cemtrain.data.dataset import Case
+from cemtrain.data.lesions import merge_outlines
 from cemtrain.errors import DataError
-from cemtrain.lesions import merge_outlines
-from cemtrain.predictions import Detection, Grading, with_interval
+from cemtrain.evaluate.bpe import metrics
+from cemtrain.evaluate.bpe.study_rules import compare_rules
+from cemtrain.evaluate.detector import marks
+from cemtrain.evaluate.detector.froc import Froc
+from cemtrain.evaluate.detector.roc import (
+    auroc,
+    auroc_against_benign,
+    breast_scores,
+    specificity_at_target,
+)
+from cemtrain.evaluate.predictions import Detection, Grading, with_interval
+from cemtrain.export.calibration import (
+    calibrate_scores,
+    calibrated_by_other_folds,
+    operating_point,
+    thresholds_from_other_folds,
+)
 
+quadratic_kappa = metrics.MEASURES["kappa"]
+within_one_grade = metrics.MEASURES["within_one_grade"]
+SHAPE = (100, 100)
 CANCER, ELSEWHERE = [0, 0, 10, 10], [50, 50, 60, 60]
 
 
-def case(patient, pathology="normal", readings=(), fold=0):
+def case(patient, pathology="normal", readings=(), fold=0, outlines=()):
     return Case.model_construct(
         patient=patient,
         side="L",
@@ -31,6 +43,7 @@ def case(patient, pathology="normal", readings=(), fold=0):
         pathology=pathology,
         bpe_readings=list(readings),
         fold=fold,
+        outlines=list(outlines),
     )
 
 
@@ -42,11 +55,16 @@ def grading(readings, predicted, patient=1):
     return Grading(case(patient, readings=readings), bpe)
 
 
+def corners(box):
+    x0, y0, x1, y1 = box
+    return [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+
+
 def detection(patient, pathology, *found, outlined=True, fold=0):
-    cancers = [CANCER] if pathology != "normal" and outlined else []
-    boxes, scores = [box for box, _ in found], [score for _, score in found]
-    arrays = np.reshape(cancers, (-1, 4)), np.reshape(boxes, (-1, 4)), np.array(scores)
-    return Detection(case(patient, pathology, fold=fold), *arrays)
+    outlines = [corners(CANCER)] if pathology != "normal" and outlined else []
+    boxes = np.reshape([box for box, _ in found], (-1, 4))
+    scores = np.array([score for _, score in found])
+    return Detection(case(patient, pathology, fold=fold, outlines=outlines), SHAPE, boxes, scores)
 
 
 def test_auroc_is_per_breast_and_a_refused_image_is_a_miss():
@@ -58,6 +76,21 @@ def test_auroc_is_per_breast_and_a_refused_image_is_a_miss():
         detection(4, "normal", (ELSEWHERE, 0.2)),
     ]
     assert auroc([images]) == 0.5
+    images[-1] = detection(4, "normal", (ELSEWHERE, 0.95))
+    assert (auroc([images]), auroc_against_benign([images])) == (0.25, 0.5)
+
+
+def test_further_foci_and_dice_count_marks_only():
+    focus, missed = [80, 80, 86, 86], [0, 80, 5, 85]
+    truth = case(1, "malignant", outlines=map(corners, (focus, CANCER, missed)))
+    boxes = np.array([CANCER, focus, missed], float)
+    outlines = [[np.array(corners(box))] for box in ([0, 0, 10, 5], focus, missed)]
+    scores = np.array([0.9, 0.6, 0.2])
+    image = Detection(truth, SHAPE, boxes, scores, outlines=outlines, threshold=0.5)
+    assert marks.further_foci([[image]]) == [True, False]
+    # The marks cover half of the cancer's 100 pixels and the focus's 36, and not the last 25.
+    assert marks.outline_dice([[image]]) == pytest.approx(2 * 86 / (86 + 161), abs=0.01)
+    assert np.isnan(marks.outline_dice([[replace(image, threshold=0.95)]]))
 
 
 def test_aufroc_worked_by_hand():
@@ -102,8 +135,11 @@ def test_kappa_equals_scikit_learn(pairs):
     assert quadratic_kappa([gradings]) == pytest.approx(expected)
     truth, grades = np.array(pairs).T
     recall = recall_score(truth, grades, labels=np.unique(truth), average="macro")
-    assert metrics.balanced_accuracy([gradings]) == pytest.approx(recall)
-    assert metrics.low_against_high([gradings]) == np.mean((truth > 1) == (grades > 1))
+    assert metrics.MEASURES["balanced_accuracy"]([gradings]) == pytest.approx(recall)
+    measured = {key: measure([gradings]) for key, measure in metrics.MEASURES_BY_LESION.items()}
+    assert measured["low_against_high"] == np.mean((truth > 1) == (grades > 1))
+    assert measured["high_sensitivity"] == np.mean(grades[truth > 1] > 1)
+    assert measured["high_specificity"] == np.mean(grades[truth < 2] < 2)
 
 
 def test_centre_of_gravity_and_auc_worked_by_hand():
@@ -187,11 +223,14 @@ def test_the_threshold_marks_nine_cancers_in_ten_and_intervals_hold_the_value():
         )
         for n in range(200)
     ]
-    calibration, threshold = calibrate(images)
+    calibration, threshold = calibrate_scores(images)
     truth, scores = breast_scores([images])
     assert (calibration.apply(scores)[truth] >= threshold).mean() == 0.9
     assert calibration.apply(scores).mean() == pytest.approx(0.5, abs=0.01)
-    assert operating_point(images).sensitivity == pytest.approx(0.9, abs=0.05)
-    assert operating_point([image for image in images if image.case.fold == 0]) is None
+    thresholds = thresholds_from_other_folds(images)
+    judged = [replace(image, threshold=thresholds[image.case.fold]) for image in images]
+    assert operating_point(judged).sensitivity == pytest.approx(0.9, abs=0.05)
+    assert thresholds_from_other_folds([image for image in images if image.case.fold == 0]) == {}
+    assert operating_point(images) is None
     figure = with_interval(auroc, images[:40])
     assert figure["interval"][0] < figure["value"] < figure["interval"][1]

@@ -11,14 +11,15 @@ from scipy import stats
 from cemnode.analysis.geometry import Pass
 from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.frame import Frame, Orientation
-from cemtrain.batch import Batch
-from cemtrain.bpe import losses
-from cemtrain.bpe.texture import texture_length_mm
-from cemtrain.compare import summary
-from cemtrain.dataset import Dataset
-from cemtrain.recipe import BpeLoss, read_recipe
-from cemtrain.run import build_network
-from cemtrain.samples import prepare
+from cemtrain.data.batch import Batch
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.samples import prepare
+from cemtrain.engine.recipe import read_recipe
+from cemtrain.evaluate.bpe.texture import texture_length_mm
+from cemtrain.evaluate.compare import summary
+from cemtrain.models.bpe import losses
+from cemtrain.models.build import build_network
+from cemtrain.models.settings import BpeLoss
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 PAPER = RECIPES / "ripaud-2024"
@@ -46,7 +47,7 @@ def test_the_recipe_mixes_the_losses():
     network = paper_network(loss=BpeLoss(cross_entropy=0.25, distance_mse=0.15, kl=0.6))
     network.linear.weight.data.zero_()
     network.linear.bias.data = LOGITS[0]
-    loss = network.loss(Batch(torch.zeros(1, 2, 64, 64), None, None, VOTES), [])
+    loss = network.loss(Batch(torch.zeros(1, 2, 64, 64), *[None] * 4, VOTES), [])
     expected = 0.25 * BY_HAND["cross_entropy"] + 0.15 * BY_HAND["distance_mse"]
     assert loss.item() == pytest.approx(expected + 0.6 * BY_HAND["kl"])
 
@@ -72,12 +73,12 @@ def test_the_input_is_le_and_the_thresholded_rec_twice():
 
 
 def test_class_weights_even_out_the_grades(data):
-    cases = Dataset.load(data).cases[:6]  # four minimal, two marked
+    cases = CaseSet.load(data).cases[:6]  # four minimal, two marked
     assert paper_network().sampling_weights(cases) == [0.25, 0.25, 0.5, 0.5, 0.25, 0.25]
 
 
 def test_outlines_follow_the_papers_geometry(data):
-    dataset, recipe = Dataset.load(data), read_recipe(PAPER / "size-285.toml")
+    dataset, recipe = CaseSet.load(data), read_recipe(PAPER / "size-285.toml")
     sample = prepare(dataset, dataset.cases[1], recipe)
     assert sample.pixels.shape == (2, 285, 239)
     assert not sample.pixels[:, :, 100:].any()

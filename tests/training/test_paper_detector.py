@@ -4,15 +4,15 @@ import pytest
 import torch
 from ultralytics.nn.tasks import DetectionModel
 
-from cemtrain.batch import Batch
-from cemtrain.dataset import Dataset
-from cemtrain.detector.roc import auroc
-from cemtrain.detector.yolov5 import DistanceIouLoss
+from cemtrain.data.batch import Batch
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.samples import prepare
+from cemtrain.engine.recipe import read_recipe
 from cemtrain.errors import DataError
-from cemtrain.evaluation import of_bundles
-from cemtrain.recipe import read_recipe
-from cemtrain.run import build_network
-from cemtrain.samples import prepare
+from cemtrain.evaluate.bundles import of_bundles
+from cemtrain.evaluate.detector.roc import auroc
+from cemtrain.models.build import build_network
+from cemtrain.models.detector.yolov5 import DistanceIouLoss
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 
@@ -32,7 +32,7 @@ def test_diou_worked_by_hand():
 
 
 def test_the_recipe_puts_diou_into_effect(data):
-    dataset, losses = Dataset.load(data), {}
+    dataset, losses = CaseSet.load(data), {}
     assert paper_recipe().box_loss == "diou"
     for kind in ("diou", "ciou"):
         torch.manual_seed(0)
@@ -70,5 +70,5 @@ def test_an_ensemble_on_le_and_rec_goes_from_recipes_to_the_node(data, tmp_path)
     manifest = json.loads((tmp_path / "pair" / "manifest.json").read_text())
     assert (len(manifest["members"]), len(manifest["test_time_augmentation"])) == (2, 4)
 
-    detections = of_bundles(Dataset.load(data), 0, {"detector": tmp_path / "pair"}).detections
+    detections = of_bundles(CaseSet.load(data), 0, {"detector": tmp_path / "pair"}).detections
     assert auroc([detections]) == manifest["measured"]["out_of_fold"]["breast_auroc"]["value"] == 1

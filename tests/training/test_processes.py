@@ -10,26 +10,26 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from cemtrain.checks import check_channels
-from cemtrain.dataset import Dataset
+from cemtrain.data.checks import check_channels
+from cemtrain.data.dataset import CaseSet
+from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.run import Run
 from cemtrain.errors import DataError
-from cemtrain.recipe import read_recipe
-from cemtrain.run import Run
 from tests.support.isolation import run_isolated, tracing
 from tests.support.peers import LOOPBACK, free_port
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
-# Each process saves the weights it ends with, which `cemtrain` leaves to the first.
+# Each process saves the weights of its last step, which `cemtrain` leaves to the first.
 TRAIN_AND_TELL = """
 import os, sys, torch
-from cemtrain import cli, optimisation
-step = optimisation.Optimisation.step
+from cemtrain import cli
+from cemtrain.models.bpe.network import BpeClassifier
+augment = BpeClassifier.augment
 def telling(self, batch, donors):
-    loss = step(self, batch, donors)
-    told = {"weights": self.network.linear.weight, "grey": batch.grey}
+    told = {"weights": self.linear.weight, "grey": batch.grey}
     torch.save(told, f"{sys.argv[-1]}/rank-{os.environ['RANK']}.pt")
-    return loss
-optimisation.Optimisation.step = telling
+    return augment(self, batch, donors)
+BpeClassifier.augment = telling
 sys.exit(cli.main())
 """
 
@@ -66,13 +66,13 @@ def test_with_local_weights_training_contacts_nobody(data, tmp_path):
 
 
 def test_le_recipes_are_refused_where_only_cancers_have_le(data):
-    cases = Dataset.load(data).cases * 2
+    cases = CaseSet.load(data).cases * 2
     uneven = [c if c.outlines else c.model_copy(update={"low_energy": None}) for c in cases]
     paper = read_recipe(RECIPES / "jailin-2023" / "yolov5s.toml")
-    check_channels(Dataset(data, cases), paper)
-    check_channels(Dataset(data, uneven), read_recipe(RECIPES / "paired-le-rec.toml"))
+    check_channels(CaseSet(data, cases), paper)
+    check_channels(CaseSet(data, uneven), read_recipe(RECIPES / "paired-le-rec.toml"))
     with pytest.raises(DataError, match="gives the label away"):
-        check_channels(Dataset(data, uneven), paper)
+        check_channels(CaseSet(data, uneven), paper)
 
 
 @pytest.mark.parametrize("name", ["jailin-2023/yolov5s", "ripaud-2024/reference"])

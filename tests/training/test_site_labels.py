@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cemnode.evaluation.label_sheets import SheetError
 from cemnode.phantom.study import write_study
-from cemtrain.dataset import Dataset
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.site.archive import find_views
+from cemtrain.data.site.labels import read_labels
+from cemtrain.data.site.template import write_template
 from cemtrain.errors import DataError
-from cemtrain.site.archive import find_views
-from cemtrain.site.labels import read_labels
-from cemtrain.site.template import write_template
 from tests.support.images import REC, changed, tiny
 from tests.training.commands import cemtrain
 
@@ -80,7 +81,7 @@ def test_every_spelling_gives_the_clean_result(read, separator, title, patient, 
 
 def test_numeric_grades_are_never_guessed(read):
     sheet = "image_uid,reader,bpe\n1.2.0,Anna,1\n1.2.0,Ben,3\n"
-    with pytest.raises(DataError, match="--grades-from"):
+    with pytest.raises(SheetError, match="--grades-from"):
         read(sheet)
     assert [read(sheet, first)[0]["0"][1] for first in (0, 1)] == [[1, 3], [0, 2]]
     assert read(sheet + "1.2.1,Ben,0")[0]["0"][1] == [1, 3]
@@ -150,7 +151,7 @@ def test_a_refused_view_is_kept_as_a_miss_and_leaks_are_refused(study, tmp_path,
     )
     assert cemtrain(*command, "--skip-bad-rows") == 0
     assert [
-        case.pathology for case in Dataset.load(tmp_path / "data").cases if case.is_refused
+        case.pathology for case in CaseSet.load(tmp_path / "data").cases if case.is_refused
     ] == ["malignant"]
     assert cemtrain("check", "--data", tmp_path / "data") == 2
     printed = capsys.readouterr().err

@@ -7,18 +7,24 @@ import stat
 import numpy as np
 import openpyxl
 import pytest
+import tomli_w
 import torch
+from pydicom import dcmread
 
+from cemnode.analysis.bundle import released_bundle
 from cemnode.analysis.models import Models
 from cemnode.api import analyze
-from cemtrain import on_cutouts
-from cemtrain.dataset import Dataset
-from cemtrain.from_bundle import load_bundle
-from cemtrain.lesions import lesion_boxes
-from cemtrain.recipe import read_recipe
-from cemtrain.run import build_network
-from cemtrain.samples import prepare
-from cemtrain.sheets import read_table
+from cemnode.evaluation.label_sheets import read_table
+from cemnode.phantom.study import write_study
+from cemnode.study.header import UNUSUAL_KINDS
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.lesions import lesion_boxes
+from cemtrain.data.samples import prepare
+from cemtrain.engine.from_bundle import load_bundle
+from cemtrain.engine.recipe import read_recipe
+from cemtrain.evaluate.bundles import detect_as_served
+from cemtrain.models.build import build_network
+from tests.support.images import changed
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 
@@ -52,17 +58,17 @@ def test_the_data_set_names_nobody_and_its_folds_are_even(site):
     for secret in (b"Secret", b"007100", b"20250101", b"Phantom", b"1.2.826"):
         assert secret not in stored
     assert stat.S_IMODE(site.with_name("data-key.csv").stat().st_mode) == 0o600
-    dataset = Dataset.load(site)
+    dataset = CaseSet.load(site)
     assert key_of(site).keys() == {case.name for case in dataset.cases}
     assert [sum(c.pathology == "malignant" for c in dataset.fold(n)) for n in range(3)] == [4] * 3
 
 
 def test_training_sees_what_the_node_sees_and_boxes_lie_on_their_lesions(site, archive):
-    dataset, key = Dataset.load(site), key_of(site)
+    dataset, key = CaseSet.load(site), key_of(site)
     served = {
         v.recombined_uid: v for s in analyze(archive[0], progress=False).studies for v in s.views
     }
-    detections = on_cutouts.detect(Models.read().detector, dataset, dataset.cases)
+    detections = detect_as_served(Models.read().detector, dataset, dataset.cases)
     assert sum(len(each.lesions) for each in detections) == 12
     for each in (each for each in detections if len(each.scores)):
         assert each.scores[0] == pytest.approx(
@@ -128,7 +134,7 @@ def test_a_released_bundle_becomes_a_network_that_trains_on_from_where_it_was(si
     recipe = read_recipe(RECIPES / f"site-{name}.toml").model_copy(
         update={"pretrained": False, "drop_path": 0}
     )
-    dataset, network, models = Dataset.load(site), build_network(recipe), Models.read()
+    dataset, network, models = CaseSet.load(site), build_network(recipe), Models.read()
     examples = [prepare(dataset, case, recipe).pixels for case in dataset.cases[:4]]
     load_bundle(network, models.detector if name == "detector" else models.classifier, examples)
     grey, scores = (
@@ -163,3 +169,35 @@ def test_fine_tuning_keeps_the_credit_and_refuses_to_leak(site, data, tmp_path):
     assert all(
         text in card for text in ("Fine-tuned from cdd-cesm-bpe", "Khaled", "model-labelled")
     )
+
+
+def test_a_site_that_trains_on_implants_can_serve_them(archive, tmp_path):
+    source, truth = archive
+    rows = ["image_uid,bpe", *(f"{uid},{grade}" for uid, (grade, _) in truth.items())]
+    (tmp_path / "labels.csv").write_text("\n".join(rows[:9]))
+    for seed in range(8):
+        images = map(dcmread, (source / f"Secret {seed}").iterdir())
+        with_implant = [changed(image, BreastImplantPresent="YES") for image in images]
+        write_study(with_implant, tmp_path / "dicom" / str(seed))
+    data, run, bundle = (tmp_path / name for name in ("data", "run", "bundle"))
+    command = ["import", "dicom", tmp_path / "dicom", "--labels", tmp_path / "labels.csv"]
+    assert cemtrain(*command, "--out", data) == 2
+    assert cemtrain(*command, "--out", data, "--also", "implant") == 0
+    recipe = small_recipe(tmp_path, "bpe", 1)
+    assert cemtrain("train", recipe, "--data", data, "--out", run, "--hold-out", 0) == 0
+    assert (
+        cemtrain("export", run, "--data", data, "--out", bundle, "--name", "a", "--version", 1) == 0
+    )
+    assert set(Models.read(None, bundle).classifier.manifest.cannot_assess) == UNUSUAL_KINDS - {
+        "implant"
+    }
+
+    def status(**models):
+        (tmp_path / "node.toml").write_text(tomli_w.dumps({"models": models}))
+        return analyze(tmp_path / "dicom" / "1", config=tmp_path / "node.toml").studies[0].status
+
+    assert status(bpe=str(bundle)) == "skipped"  # the released detector never saw one
+    detector = shutil.copytree(released_bundle("detector"), tmp_path / "detector")
+    manifest = json.loads((detector / "manifest.json").read_text()) | {"cannot_assess": []}
+    (detector / "manifest.json").write_text(json.dumps(manifest))
+    assert status(bpe=str(bundle), detector=str(detector)) == "complete"

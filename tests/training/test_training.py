@@ -7,15 +7,19 @@ import pytest
 import torch
 
 from cemnode.errors import ConfigError
-from cemtrain import train
-from cemtrain.batch import Batch
-from cemtrain.dataset import Dataset
-from cemtrain.recipe import read_recipe
-from cemtrain.run import Run, build_network
-from cemtrain.samples import prepare
+from cemtrain.data.batch import Batch
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.samples import prepare
+from cemtrain.engine import train
+from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.run import Run
+from cemtrain.models.build import build_network
 from tests.training.commands import RECIPES, cemtrain, small_recipe
 
-EVERY_AUGMENTATION = "[augmentation]\npaste = 0.5\nenhancement = 0.2\nartefacts = 0.2"
+EVERY_AUGMENTATION = (
+    "[augmentation]\npaste = 0.5\nenhancement = 0.2\nartefacts = 0.2\ndose = 0.5\nperipheral = 0.5"
+)
+EVERY_LOSS = "loss = { per_lesion = 1, breast = 1, descriptors = 1 }"
 
 
 def test_the_released_recipes_are_valid():
@@ -46,7 +50,12 @@ def test_the_released_backbones_give_a_box_per_cell(name):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     monkeypatch.setattr(train, "SECONDS_BETWEEN_SAVES", 0)
-    recipe = small_recipe(tmp_path, "detection", 2, f"averaging = 0.9\n{EVERY_AUGMENTATION}")
+    recipe = small_recipe(
+        tmp_path,
+        "detection",
+        2,
+        f"averaging = 0.9\n{EVERY_LOSS}\n{EVERY_AUGMENTATION}\nfurther_foci = 0.5",
+    )
     command = ["train", recipe, "--data", data, "--out"]
     assert cemtrain(*command, tmp_path / "whole") == 0
     save = Run.save_checkpoint
@@ -66,7 +75,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypa
 
 def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     for task in ("detection", "bpe"):
-        run, recipe = tmp_path / f"{task}-run", small_recipe(tmp_path, task, 40)
+        run, recipe = (
+            tmp_path / f"{task}-run",
+            small_recipe(tmp_path, task, 40, EVERY_LOSS if task == "detection" else ""),
+        )
         assert cemtrain("train", recipe, "--data", data, "--out", run, "--hold-out", 0) == 0
         naming = ["--name", "test", "--version", "1"]
         assert cemtrain("export", run, "--data", data, "--out", tmp_path / task, *naming) == 0
@@ -81,6 +93,7 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert (tmp_path / "report" / "report.html").read_text().count("<img") == 3
     assert results["detection"]["breast_auroc"]["value"] == 1
     assert results["detection"]["aufroc_0.3"]["value"] > 0.4
+    assert results["detection"]["outline_dice"]["value"] > 0.5
     assert results["bpe"]["kappa_all_images"]["value"] > 0.4
     assert cemtrain("evaluate", *options, "--fold", 1) == 2
 
@@ -90,7 +103,8 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert table["Usual"]["Breast AUROC"] == table["Pixel spacing 0.07 mm"]["Breast AUROC"] == 1
     assert cemtrain(*stress, tmp_path / "bpe-run") == 0
     table = json.loads((tmp_path / "results.json").read_text())["stress"]
-    assert table["Adding diffuse BPE of 24 grey levels"]["Mean rise in grades"] > 0.2
+    assert table["Adding BPE in a bounded gland of 24 grey levels"]["Mean rise in grades"] > 0.2
+    assert table["Window 0.55 times as wide"]["Share with another grade"] == 0
     assert table["Pasting a mass"]["Images"] == 2
 
 
@@ -125,7 +139,7 @@ def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
 
 def test_a_distilled_detector_follows_its_teacher(data, tmp_path):
     recipe = read_recipe(small_recipe(tmp_path, "detection", 1))
-    dataset = Dataset.load(data)
+    dataset = CaseSet.load(data)
     batch = Batch.of([prepare(dataset, case, recipe) for case in dataset.cases[:2]])
     batch = batch.take(torch.arange(2))
     student, doubter, believer = (build_network(recipe).eval() for _ in range(3))

@@ -7,7 +7,7 @@ from cemnode.analysis.calibration import logistic, logit
 from cemnode.analysis.fusion import fuse
 from cemnode.analysis.manifest import Fusion
 
-FUSION = Fusion(other_views=0.5, other_breast=0.25, usual_logit=-2)
+FUSION = Fusion(other_views=0.5)
 
 
 def fused_logits(sides, *views):
@@ -16,8 +16,8 @@ def fused_logits(sides, *views):
 
 
 def test_worked_by_hand():
-    # Left moves halfway to its mean of 2. Right, whose peak is usual, loses a quarter of 2 - -2.
-    assert fused_logits("LLR", [3, 0], [1], [-2]) == [[2.5, -0.5], [1.5], [-3]]
+    # Left moves halfway to its mean of 2. Right has one view, and stays.
+    assert fused_logits("LLR", [3, 0], [1], [-2]) == [[2.5, -0.5], [1.5], [-2]]
 
 
 def test_a_view_alone_keeps_its_scores():
@@ -34,3 +34,10 @@ def test_the_order_of_arrival_does_not_matter(views):
         return fused_logits([side for side, _ in ordered], *([peak] for _, peak in ordered))
 
     assert np.array(run(views[::-1])[::-1]) == pytest.approx(np.array(run(views)), abs=1e-5)
+
+
+@given(*[st.lists(st.floats(-8, 8), max_size=3)] * 2)
+def test_the_other_breast_has_no_say(left, right):
+    sides = "L" * len(left) + "R" * len(right)
+    together = fused_logits(sides, *([peak] for peak in left + right))
+    assert together[: len(left)] == fused_logits("L" * len(left), *([peak] for peak in left))

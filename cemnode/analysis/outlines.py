@@ -1,0 +1,41 @@
+"""Trace the outline of a finding on a detector's outline map."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from cemnode.analysis.boxes import Boxes
+from cemnode.analysis.runtime import Array
+
+MAP_SHAPE = (192, 128)
+LEVEL = 0.3  # of the map's peak inside the box
+REACH = 0.1  # beyond each side of the box, as a share of the box's size
+TOLERANCE = 0.6  # in cells of the map: how far a simplified polygon may stray
+
+Outline = list[NDArray[np.float64]]  # polygons of x, y points
+
+
+def trace(outline_map: Array, box: Boxes) -> Outline:
+    """The parts of the map around `box` that reach `LEVEL`. All is in frame coordinates."""
+    size = np.array(outline_map.shape[::-1])
+    inner = _cells(box, size, reach=0)
+    outer = _cells(box, size, REACH)
+    chosen = np.zeros(outline_map.shape, np.uint8)
+    chosen[outer] = outline_map[outer] >= LEVEL * outline_map[inner].max()
+    # A contour runs through the centres of cells. At twice the size, that is near their edges.
+    doubled = chosen.repeat(2, axis=0).repeat(2, axis=1)
+    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    polygons = []
+    for contour in contours:
+        simplified = cv2.approxPolyDP(contour, 2 * TOLERANCE, closed=True)
+        corners = simplified if len(simplified) >= 3 else contour
+        polygons.append((corners[:, 0] + 0.5) / (2 * size))
+    return polygons
+
+
+def _cells(box: Boxes, size: NDArray[np.int_], reach: float) -> tuple[slice, slice]:
+    """The rows and columns that the enlarged box touches: at least one of each."""
+    margin = reach * (box[2:] - box[:2])
+    left, top = np.floor((box[:2] - margin) * size).clip(0, size - 1).astype(int)
+    right, bottom = np.ceil((box[2:] + margin) * size).astype(int)
+    return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))

@@ -1,1 +1,0 @@
-"""Random changes to batches. Nothing here reads a value back, so a GPU never waits."""

@@ -1,0 +1,1 @@
+"""Random changes to batches, made on the training device."""

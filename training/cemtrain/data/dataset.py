@@ -1,0 +1,167 @@
+"""The imported data set: a folder of pictures and one `cases.json`."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
+
+from cemnode.imaging.frame import Frame, Orientation, Picture
+from cemnode.settings_file import Strict, describe
+from cemnode.study.header import ImageKind
+from cemnode.study.roles import Role
+from cemtrain.errors import DataError
+
+Pathology = Literal["malignant", "benign", "normal"]
+LesionType = Literal["mass", "non-mass"]
+Polygon = list[tuple[float, float]]
+
+
+class Descriptor(StrEnum):
+    """What radiologists may state of a lesion, in the terms of the BI-RADS lexicon."""
+
+    MASS = "mass"  # as against non-mass enhancement
+    CIRCUMSCRIBED = "circumscribed"  # the margin of a mass
+    SPICULATED = "spiculated"
+    HETEROGENEOUS = "heterogeneous"  # or rim enhancement, as against homogeneous
+    NO_ENHANCEMENT = "no_enhancement"
+
+
+def _is_absent(value: object) -> bool:
+    """Such fields are not written, so that the digests of data sets without them hold."""
+    return not value
+
+
+def consensus(readings: list[int]) -> int | None:
+    """The most common reading, the higher on a tie."""
+    counts = Counter(readings)
+    return max(counts, key=lambda grade: (counts[grade], grade), default=None)
+
+
+class Cutout(Strict):
+    """Says that a case's pictures are the node's own cut of a DICOM view, hung as usual."""
+
+    study: int
+    extent_mm: tuple[float, float] | None
+    digest: str  # of the REC picture
+    refusal: str = ""  # why the node does not assess the view; its picture is then blank
+    kinds: tuple[ImageKind, ...] = Field(default=(), exclude_if=_is_absent)
+    # The same pictures scaled without the window, which may have clipped or bent the others.
+    window_free: dict[Role, str] = Field(default={}, exclude_if=_is_absent)
+
+
+def whole_frame(picture: Picture, side: str) -> Frame:
+    """The frame of a picture that is all crop, and hung as usual."""
+    return Frame(0, 0, picture.shape[1], picture.shape[0], Orientation(mirror=side == "R"))
+
+
+class Case(Strict):
+    """One view of one breast. Outlines are in the pixels of its REC picture."""
+
+    name: str
+    patient: int
+    side: Literal["L", "R"]
+    view: str
+    fold: int
+    scanner: str  # or site
+    pathology: Pathology | None
+    biopsied: bool
+    outlines: list[Polygon]
+    lesion_type: LesionType | None = None
+    bpe_readings: list[int]
+    recombined: str
+    low_energy: str | None
+    cutout: Cutout | None = Field(default=None, exclude_if=_is_absent)
+    descriptors: dict[Descriptor, bool] = Field(default={}, exclude_if=_is_absent)
+
+    @property
+    def study(self) -> tuple[int, int]:
+        """A key that the views of one study share."""
+        return self.patient, self.cutout.study if self.cutout else 1
+
+    @property
+    def breast(self) -> tuple[object, str]:
+        """A key that the views of one breast in one study share."""
+        return self.study, self.side
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the node refused the view when it was imported."""
+        return bool(self.cutout and self.cutout.refusal)
+
+    @property
+    def is_located(self) -> bool:
+        """False if the view has a lesion that nobody outlined."""
+        return self.pathology == "normal" or bool(self.outlines)
+
+    @property
+    def kinds(self) -> tuple[ImageKind, ...]:
+        """What makes the view unusual, such as an implant."""
+        return self.cutout.kinds if self.cutout else ()
+
+    @property
+    def bpe_consensus(self) -> int | None:
+        """The consensus of the BPE readings, if there are any."""
+        return consensus(self.bpe_readings)
+
+    def mistagged(self) -> "Case":
+        """This case with its LE picture in the place of REC."""
+        return self.model_copy(update={"recombined": self.low_energy, "cutout": None})
+
+
+_CASES = TypeAdapter(list[Case])
+
+
+@dataclass(frozen=True)
+class CaseSet:
+    """A data set: its folder, and the cases that `cases.json` lists."""
+
+    folder: Path
+    cases: list[Case]
+
+    @classmethod
+    def load(cls, folder: Path) -> "CaseSet":
+        """Read the data set in `folder`. Raises `DataError`."""
+        try:
+            return cls(folder, _CASES.validate_json((folder / "cases.json").read_bytes()))
+        except OSError as error:
+            raise DataError(f"{folder} holds no data set; run `cemtrain import` first") from error
+        except ValidationError as error:
+            raise DataError(f"{folder / 'cases.json'}: {describe(error)[:300]}") from error
+
+    @property
+    def is_cut_out(self) -> bool:
+        """Whether it is a site's own, and not CDD-CESM."""
+        return any(case.cutout for case in self.cases)
+
+    def save(self) -> None:
+        """Write `cases.json`."""
+        (self.folder / "cases.json").write_bytes(_CASES.dump_json(self.cases))
+
+    def fold(self, number: int) -> list[Case]:
+        """The cases of one fold. Raises `DataError` if it has none."""
+        if not (cases := [case for case in self.cases if case.fold == number]):
+            known = ", ".join(map(str, sorted({case.fold for case in self.cases})))
+            raise DataError(f"the data set has no fold {number}; its folds are {known}")
+        return cases
+
+    def digest(self) -> str:
+        """Identifies the labels, the split and a site's pixels, for a run to check."""
+        return hashlib.sha256(_CASES.dump_json(self.cases)).hexdigest()
+
+    def picture(self, file: str) -> Picture:
+        """The picture in a file that a case names."""
+        return read_picture(self.folder / file)
+
+
+def read_picture(path: Path) -> Picture:
+    """An 8-bit greyscale picture. Raises `DataError`."""
+    picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+    if picture is None:
+        raise DataError(f"cannot read the picture {path}")
+    return np.asarray(picture, np.uint8)

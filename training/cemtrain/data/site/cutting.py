@@ -1,0 +1,97 @@
+"""Cut one view out of its DICOM files, in a worker process. Labels in the air are left behind."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cemnode.analysis.results import Box
+from cemnode.errors import UnusableImage
+from cemnode.imaging.breast import BreastCrop
+from cemnode.imaging.channels import Channels
+from cemnode.imaging.frame import Frame, Orientation, Picture
+from cemnode.imaging.intensity import Intensity
+from cemnode.pipeline.tasks import Decoder
+from cemnode.study.grouping import View
+from cemnode.study.roles import Role
+from cemtrain.data.dataset import Polygon, whole_frame
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The pictures written for one view, and its boxes in their pixels."""
+
+    recombined: str  # file names
+    low_energy: str | None
+    digest: str
+    outlines: list[Polygon | None]  # None for a box that misses the breast
+    extent_mm: tuple[float, float] | None = None
+    refusal: str = ""
+    window_free: dict[Role, str] = field(default_factory=dict)  # file names
+
+    @classmethod
+    def refused(cls, stem: Path, reason: str, boxes: Sequence[Box]) -> "Cut":
+        """A blank picture for a view that the node refuses, which stays to count as a miss."""
+        blank = _write(stem, "REC", np.zeros((64, 64), np.uint8))
+        return cls(blank, None, "", [_corners(np.array(box)) for box in boxes], refusal=reason)
+
+
+def cut_out(
+    decoder: Decoder,
+    view: View,
+    copies: Mapping[str, Sequence[Path]],
+    stem: Path,
+    boxes: Sequence[Box],
+) -> Cut:
+    """Write the view's pictures under the name `stem`. Raises `UnusableImage`."""
+    header = view.recombined
+    side = view.position.laterality
+    stated = Orientation.from_dicom(header.orientation, side)
+    channels = Channels.cut(decoder.read_agreed(copies[header.uid]), None, stated)
+    breast = channels.recombined
+    window_free = {Role.RECOMBINED: channels.scaled(Role.RECOMBINED, Intensity.TEXTURE)}
+    low_energy = None
+    if view.low_energy and not view.low_energy.reason:
+        with suppress(UnusableImage):
+            low = breast.same_region(decoder.read_agreed(copies[view.low_energy.uid]))
+            paired = Channels(breast, low)
+            window_free[Role.LOW_ENERGY] = paired.scaled(Role.LOW_ENERGY, Intensity.TEXTURE)
+            low_energy = _write(stem, "LE", _hung(low, side))
+    picture = _hung(breast, side)
+    frame = whole_frame(picture, side)
+    return Cut(
+        _write(stem, "REC", picture),
+        low_energy,
+        hashlib.sha256(picture.tobytes()).hexdigest()[:16],
+        [_outline(box, breast.frame, frame) for box in boxes],
+        breast.frame.extent_mm(header.spacing_mm) if header.spacing_mm else None,
+        window_free={
+            role: _write(stem, f"{role}_window_free", _hung(crop, side))
+            for role, crop in window_free.items()
+        },
+    )
+
+
+def _hung(breast: BreastCrop, side: str) -> Picture:
+    upright = breast.frame.orientation.apply(breast.pixels)
+    return np.ascontiguousarray(whole_frame(upright, side).orientation.undo(upright))
+
+
+def _outline(box: Box, source: Frame, target: Frame) -> Polygon | None:
+    (inside,) = target.boxes_to_stored(source.boxes_from_stored([box]).clip(0, 1))
+    return _corners(inside) if (inside[2:] - inside[:2] >= 1).all() else None
+
+
+def _corners(box: np.ndarray) -> Polygon:
+    x0, y0, x1, y1 = box.round(1).tolist()
+    return [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+
+
+def _write(stem: Path, role: str, picture: Picture) -> str:
+    path = stem.with_name(f"{stem.name}_{role}.png")
+    path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    return path.name

@@ -1,0 +1,136 @@
+"""The training loop. It saves as it goes, and the same command resumes it."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from timm.utils import ModelEmaV3
+from tqdm import tqdm
+
+from cemnode.analysis.bundle import Bundle
+from cemtrain.data.dataset import CaseSet
+from cemtrain.data.samples import Sample, prepare
+from cemtrain.engine import distributed
+from cemtrain.engine.curves import EpochSummary, note_versions, write_curves
+from cemtrain.engine.from_bundle import load_bundle
+from cemtrain.engine.hardware import mixed_precision, on_device, reuse_freed_memory, training_device
+from cemtrain.engine.optimizer import build_optimizer, rate_factor
+from cemtrain.engine.recipe import Recipe
+from cemtrain.engine.run import Run
+from cemtrain.engine.sampler import BatchSampler
+from cemtrain.errors import DataError
+from cemtrain.models.build import build_network
+from cemtrain.models.detector import low_energy
+from cemtrain.models.detector.outline_guided import OutlineGuidedDetector
+from cemtrain.models.network import Network
+from cemtrain.progress import for_each
+
+SECONDS_BETWEEN_SAVES = 60
+MAX_GRADIENT_NORM = 5
+NORMALISATION_EXAMPLES = 24  # that give a bundle its normalisation statistics back
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    dataset: CaseSet, run: Run, teachers: Sequence[Run] = (), origin: Run | Bundle | None = None
+) -> None:
+    """Train `run` from its checkpoint, or else from the weights of `origin` or of ImageNet.
+
+    The mean opinion of `teachers` is learned beside the labels.
+    """
+    recipe = run.record.recipe
+    state = run.checkpoint()
+    if state and state["epoch"] == recipe.epochs:
+        return
+    if state and "latest" not in state:
+        raise DataError(f"{run.folder} was begun by another release; train into a new folder")
+    reuse_freed_memory()
+    device = training_device()
+    is_first_process = distributed.rank() == 0
+
+    cases = [case for case in dataset.cases if case.fold != run.record.held_out_fold]
+    cases = [case for case in cases if recipe.takes(case) and not case.is_refused]
+    samples = for_each(cases, partial(prepare, dataset, wanted=recipe), "Loading")
+    network = on_device(_first_network(recipe, samples, origin, is_resumed=bool(state)))
+    taught_by = [on_device(teacher.trained_network()) for teacher in teachers]
+    sampler = BatchSampler(samples, network, recipe)
+    steps = recipe.epochs * sampler.steps
+    optimizer = build_optimizer(network, recipe)
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
+    average = ModelEmaV3(network, 1 - 1 / max(1, recipe.averaging * steps / 2))
+    # The averaged weights are the ones that are exported.
+    saved_parts = {"network": average.module, "latest": network, "optimizer": optimizer}
+
+    first_epoch = 1
+    curve: list[EpochSummary] = []
+    if state:
+        for name, part in saved_parts.items():
+            part.load_state_dict(state[name])
+        first_epoch = state["epoch"] + 1
+        curve = [EpochSummary(*row) for row in state.get("curve", [])]
+    if is_first_process:
+        note_versions(run.folder, first_epoch, distributed.count())
+
+    saved_at = time.monotonic()
+    for epoch in range(first_epoch, recipe.epochs + 1):
+        started = time.monotonic()
+        total = torch.zeros((), device=device)
+        hidden = None if is_first_process else True
+        batches = tqdm(
+            sampler.batches(epoch), f"Epoch {epoch}", sampler.steps, disable=hidden, leave=False
+        )
+        for step, (batch, donors) in enumerate(batches, (epoch - 1) * sampler.steps):
+            for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
+                group["lr"] = peak * rate_factor((step + 0.5) / steps)
+            batch = network.augment(batch, donors)
+            with mixed_precision(device):
+                loss = network.loss(batch, taught_by)
+            optimizer.zero_grad()
+            loss.backward()
+            distributed.average_gradients(network)
+            torch.nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
+            optimizer.step()
+            average.update(network)
+            total += loss.detach()
+
+        mean_loss = distributed.averaged(total).item() / sampler.steps
+        if not math.isfinite(mean_loss):
+            raise DataError(f"training diverged in epoch {epoch}; lower the learning rates")
+        if not is_first_process:
+            continue
+        seconds = time.monotonic() - started
+        speed = sampler.steps * recipe.batch_size / seconds
+        curve.append(EpochSummary.rounded(epoch, mean_loss, optimizer.param_groups[0]["lr"], speed))
+        is_last = epoch == recipe.epochs
+        if is_last and isinstance(average.module, OutlineGuidedDetector):
+            low_energy.fit(average.module, dataset, samples, recipe.batch_size)
+        if is_last or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
+            write_curves(run.folder, curve)
+            states = {name: part.state_dict() for name, part in saved_parts.items()}
+            run.save_checkpoint({"epoch": epoch, "curve": list(map(list, curve)), **states})
+            saved_at = time.monotonic()
+        log.info(
+            f"epoch {epoch}/{recipe.epochs}: loss {mean_loss:.3f}, {speed:.1f} images/s, "
+            f"{(recipe.epochs - epoch) * seconds / 60:.0f} min to go"
+        )
+
+
+def _first_network(
+    recipe: Recipe, samples: Sequence[Sample], origin: Run | Bundle | None, is_resumed: bool
+) -> Network:
+    torch.manual_seed(recipe.seed)
+    if origin is None and not is_resumed:
+        with distributed.first_process_first():
+            return build_network(recipe)
+    network = build_network(recipe.model_copy(update={"pretrained": False}))
+    if isinstance(origin, Run) and not is_resumed:
+        # The recipe may add or drop the descriptors' layer.
+        network.load_state_dict(origin.trained_network().state_dict(), strict=False)
+    elif isinstance(origin, Bundle) and samples and not is_resumed:
+        spread = samples[:: math.ceil(len(samples) / NORMALISATION_EXAMPLES)]
+        load_bundle(network, origin, [sample.pixels for sample in spread])
+    return network

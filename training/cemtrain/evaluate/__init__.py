@@ -1,0 +1,1 @@
+"""Predictions on held-out patients, their figures, comparisons and the report."""

@@ -1,0 +1,1 @@
+"""From finished runs to a bundle: ONNX, calibration, manifest and model card."""

@@ -1,0 +1,99 @@
+"""From raw out-of-fold predictions to a manifest's settings and figures. No network is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemtrain.evaluate.bpe import summary as bpe_summary
+from cemtrain.evaluate.detector import summary
+from cemtrain.evaluate.predictions import Detection, Grading, fused, with_interval
+from cemtrain.export import calibration
+
+RECOMBINED_KEPT = 0.999  # of held-out REC images; the rest would pass for mistagged LE
+LOWEST_LOW_ENERGY_LIMIT = 1
+
+
+@dataclass(frozen=True)
+class DetectorValidation:
+    """A draft manifest, and the raw detections of each fold by weights that never saw it."""
+
+    draft: DetectorManifest
+    raw: Sequence[Detection]
+
+    @cached_property
+    def low_energy_limit(self) -> float | None:
+        """The limit that keeps nearly every REC image, if the detector has that output."""
+        if self.draft.low_energy_limit is None:
+            return None
+        highest = np.quantile([detection.low_energy for detection in self.raw], RECOMBINED_KEPT)
+        return round(max(float(highest), LOWEST_LOW_ENERGY_LIMIT), 2)
+
+    @cached_property
+    def detections(self) -> list[Detection]:
+        """The detections as `judge` leaves them."""
+        return self.judge(self.raw)
+
+    def judge(self, raw: Sequence[Detection]) -> list[Detection]:
+        """Refuse and fuse as the node would. Each fold gets the threshold of the other folds."""
+        return [
+            replace(each, threshold=self._thresholds.get(each.case.fold))
+            for each in fused(self.draft.fusion, self._accepted(raw))
+        ]
+
+    def manifest(self) -> DetectorManifest:
+        """The draft with its calibration, threshold, operating point and low-energy limit."""
+        line, threshold = calibration.calibrate_scores(self.detections)
+        settings = {
+            "calibration": line,
+            "threshold": threshold,
+            "operating_point": calibration.operating_point(self.detections),
+            "low_energy_limit": self.low_energy_limit,
+        }
+        return self.draft.model_copy(update=settings)
+
+    def figures(self) -> dict[str, Any]:
+        """The figures of the model card."""
+        figures = summary.headline(self.detections) | summary.descriptor_figures(self.detections)
+        if self.draft.fusion.other_views:
+            alone = self._accepted(self.raw)
+            for key in ("breast_auroc", "aufroc_0.3"):
+                figures[f"{key}_unfused"] = with_interval(summary.MEASURES[key], alone)
+        return figures
+
+    @cached_property
+    def _thresholds(self) -> dict[int, float]:
+        usual = fused(self.draft.fusion, self._accepted(self.raw))
+        return calibration.thresholds_from_other_folds(usual)
+
+    def _accepted(self, raw: Sequence[Detection]) -> list[Detection]:
+        limit = np.inf if self.low_energy_limit is None else self.low_energy_limit
+        return [Detection.refused(d.case, d.shape) if d.low_energy > limit else d for d in raw]
+
+
+@dataclass(frozen=True)
+class BpeValidation:
+    """A draft manifest, and the raw gradings of each fold by weights that never saw it."""
+
+    draft: BpeManifest
+    raw: Sequence[Grading]
+    calibrate_grades: bool
+
+    @cached_property
+    def gradings(self) -> list[Grading]:
+        """The gradings, if asked for under the borders of the other folds."""
+        if not self.calibrate_grades:
+            return list(self.raw)
+        return calibration.calibrated_by_other_folds(self.raw)
+
+    def manifest(self) -> BpeManifest:
+        """The draft, if asked for with its borders between grades."""
+        borders = calibration.calibrate_grades(self.raw) if self.calibrate_grades else None
+        return self.draft.model_copy(update={"calibration": borders})
+
+    def figures(self) -> dict[str, Any]:
+        """The figures of the model card."""
+        return bpe_summary.headline(self.gradings)
