@@ -1,39 +1,28 @@
-"""Time a study through the node, beside peers that only store it and a plain implementation.
+"""Time a study through the node, beside peers that only store it.
 
 Compare figures only as ratios within one run.
 """
 
 import statistics
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.timing import Watched, fresh, medians, push, timed, unit_images, watched_node
+from benchmarks.timing import fresh, medians, push, timed, unit_images, watched_node
 from benchmarks.traffic import Studies, megabytes
-from tests.support.peers import free_port, orthanc, serve, server, storescp, write_config
+from tests.support.peers import free_port, orthanc, serve, storescp, write_config
 
 REPEATS, SENDERS, SUSTAINED_STUDIES = 7, 10, 60
 ORTHANC = "Orthanc, storing only"
 
 
 def one_study(folder, studies):
-    ports = {name: free_port() for name in ("Orthanc", "storescp", "plain")}
-    plain = Watched(ports["plain"], folder / "plain.log")
+    ports = {name: free_port() for name in ("Orthanc", "storescp")}
     with ExitStack() as stack:
         stack.enter_context(orthanc(folder, ports["Orthanc"], 1))
         stack.enter_context(storescp(folder / "storescp", ports["storescp"]))
-        command = [
-            sys.executable,
-            "-m",
-            "benchmarks.plain_node",
-            plain.port,
-            ports["storescp"],
-            folder,
-        ]
-        stack.enter_context(server(command, plain.port, plain.log))
         node = stack.enter_context(watched_node(folder / "node"))
         # A rule that sets every image aside leaves a node nothing to do but receive.
         aside = [{"role": "other", "match": {"Modality": "MG"}}]
@@ -50,7 +39,6 @@ def one_study(folder, studies):
             "Node, receiving only": lambda paths: timed(push, idle.port, paths),
             "Node, first byte to last result": lambda paths: node.round_trip(paths)[0],
             "Node, last image to last result": last_view,
-            "Plain baseline, first byte to last result": lambda paths: plain.round_trip(paths)[0],
         }
         seconds = medians(studies, measures, REPEATS)
     for name, value in seconds.items():

@@ -22,7 +22,7 @@ from benchmarks.traffic import Studies, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.store.data_folder import open_store
-from cemnode.store.tables import Delivery, Image, OutputFile, Study, Version
+from cemnode.store.sql.tables import Delivery, Image, OutputFile, Study, Version
 from tests.support.certificates import certificate
 from tests.support.images import as_jpeg_2000, changed
 from tests.support.peers import dcmtk, free_port, serve, wait_for, write_config

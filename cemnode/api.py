@@ -1,7 +1,7 @@
 """Analyse a cohort from Python, as `cemnode analyze` does. Research use only."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 
@@ -10,10 +10,12 @@ from tqdm.auto import tqdm
 from cemnode.analysis.results import NOTICE, StudyResult
 from cemnode.config import every_core, read_config
 from cemnode.errors import CemnodeError
+from cemnode.pipeline.acceptance import listing_of
 from cemnode.pipeline.batch import Batch
 from cemnode.pipeline.discovery import TABLE_FILE, Reading, find_studies
+from cemnode.pipeline.result_folder import ForeignFile
 from cemnode.pipeline.study import open_pipeline
-from cemnode.spreadsheet import write_csv
+from cemnode.spreadsheet import may_replace, write_csv
 from cemnode.study.header import Listing
 
 __all__ = ["Breast", "CemnodeError", "Cohort", "StudyResult", "analyze"]
@@ -44,9 +46,12 @@ class Breast:
 
 @dataclass(frozen=True)
 class Cohort:
+    """What one call of `analyze` found."""
+
     studies: list[StudyResult]
     breasts: list[Breast]
     passed_over: dict[Path, str]  # files that belong to no study, and why
+    unbuilt: dict[str, str] = field(default_factory=dict)  # which outputs failed, by study UID
 
 
 def analyze(
@@ -65,7 +70,11 @@ def analyze(
     folders whose inputs are unchanged. `outputs` says whether they get DICOM objects and previews.
     """
     starts = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-    settings, folder = read_config(Path(config) if config else None), Path(out) if out else None
+    settings = read_config(Path(config) if config else None)
+    folder = Path(out) if out else None
+    header = [each.name for each in fields(Breast)]
+    if folder and not may_replace(folder / TABLE_FILE, header):
+        raise ForeignFile(folder / TABLE_FILE)
     kinds = frozenset(settings.outputs if outputs and folder else ())
     bar = {"disable": not progress, "delay": 2, "leave": False}
     with open_pipeline(every_core(settings)) as pipeline:
@@ -82,18 +91,20 @@ def analyze(
         results = tqdm(batch.results(studies), "Analysing", len(studies), unit="study", **bar)
         for result, files in zip(results, studies, strict=True):
             cohort.studies.append(result)
-            cohort.breasts.extend(_breasts(result, files[0].header.listing))
+            cohort.breasts.extend(_breasts(result, listing_of(files)))
+            if failures := batch.unbuilt.get(uid := result.study_instance_uid):
+                cohort.unbuilt[uid] = "; ".join(map(str, failures))
             if on_result:
                 on_result(result)
     if folder:
-        header = [field.name for field in fields(Breast)]
         write_csv(folder / TABLE_FILE, [header, *map(astuple, cohort.breasts)])
     return cohort
 
 
 def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
     for side in "RL":
-        breast, views = result.breasts.get(side), result.views_of(side)
+        breast = result.breasts.get(side)
+        views = result.views_of(side)
         yield Breast(
             result.study_instance_uid,
             listing.patient_id,

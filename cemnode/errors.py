@@ -40,6 +40,8 @@ class OutOfResources(CemnodeError):
 
 
 class UnknownStudy(CemnodeError):
+    """The node has no study with the UID given as the argument."""
+
     def __str__(self) -> str:
         return f"the node has no study {self.args[0]!r}; if it was deleted, cemnode audit says so"
 
@@ -49,6 +51,7 @@ class InternalError(CemnodeError):
 
     @classmethod
     def of(cls, error: Exception) -> "InternalError":
+        """The error that stands in for `error`."""
         return cls(f"an internal error occurred ({type(error).__name__})")
 
 
@@ -65,12 +68,16 @@ class WorkersUnavailable(TransientError):
 
 
 class StorageFault(TransientError):
+    """A file cannot be read or written, or is no longer as it was stored."""
+
     @classmethod
     def raise_for(cls, error: Exception) -> None:
-        """If a parser's error is the disk's. A garbled length makes it seek before the start."""
+        """Raise a `StorageFault` if a parser's `error` is the disk's fault."""
+        # A garbled length makes the parser seek before the start, which is EINVAL.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise cls.of(error) from error
 
     @classmethod
     def of(cls, error: OSError) -> "StorageFault":
+        """The fault that `error` shows, without the file's name."""
         return cls(f"a file cannot be read or written: {error.strerror}")

@@ -1,6 +1,7 @@
 """Write CSV files in which a sender's text stays text."""
 
 import csv
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,10 +9,19 @@ FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """For the user's eyes only, as it may name patients. The mark lets Excel see UTF-8."""
+    """Write a table that only its user can read, with the mark by which Excel knows UTF-8."""
     path.touch(mode=0o600)
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+
+
+def may_replace(path: Path, header: Sequence[str]) -> bool:
+    """Whether nothing is at `path`, or else a table that `write_csv` began with this `header`."""
+    if path.is_symlink() or not path.is_file():
+        return not os.path.lexists(path)
+    first_line = ",".join(f'"{name}"' for name in header) + "\r\n"
+    with path.open("rb") as file:
+        return file.readline(10_000) == first_line.encode("utf-8-sig")
 
 
 def _cell(value: object) -> object:

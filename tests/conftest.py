@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from cemnode.pipeline.study import open_pipeline
 from tests.support.images import SMALL
 from tests.support.nodes import started
 from tests.support.postgresql import new_database, postgresql
+from tests.support.simulation import SimulatedNode, simulated_pipeline
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,6 +63,13 @@ def start(tmp_path):
         yield lambda *arguments, **options: stack.enter_context(
             started(tmp_path, *arguments, **options)
         )
+
+
+@pytest.fixture
+def simulated(tmp_path):
+    """A node that the test steps by hand, and that marks every phantom image."""
+    with closing(SimulatedNode(tmp_path / "data", simulated_pipeline())) as node:
+        yield node
 
 
 @pytest.fixture(scope="session")

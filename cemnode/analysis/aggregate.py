@@ -13,6 +13,7 @@ from cemnode.analysis.results import (
     ViewResult,
 )
 from cemnode.study.grouping import Grouping, Omission
+from cemnode.study.reasons import ReasonCode
 
 
 def aggregate(
@@ -34,7 +35,10 @@ def aggregate(
         status = Status.FAILED
     else:
         status = Status.SKIPPED
-        reasons = reasons or [f"no CEM image: {why}" for why in sorted(set(set_aside.values()))]
+        causes = [r for r in grouping.set_aside.values() if r.code is not ReasonCode.REJECTION_NOTE]
+        reasons = reasons or sorted(
+            {f"no CEM image: {why}" for why in causes or set_aside.values()}
+        )
 
     sides = {side: [view for view in views if view.laterality == side] for side in "RL"}
     breasts = {

@@ -7,7 +7,6 @@ import shutil
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 
 from cemnode.analysis.models import Models
@@ -16,15 +15,17 @@ from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.net.destinations import examine
 from cemnode.net.tls import server_context
-from cemnode.store.database import Database, explained
+from cemnode.store.data_folder import NODE_FILES, check_store
 
 Check = Callable[[], str]  # says what it found, or raises what is wrong and how to fix it
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Returns 1 if there is a problem."""
     config = read_config(arguments.config)
     print(f"ok       configuration: {arguments.config}")
-    checks, problems = dict(_checks(config)), 0
+    checks = dict(_checks(config))
+    problems = 0
     with ThreadPoolExecutor(len(checks)) as pool:
         for name, future in {name: pool.submit(check) for name, check in checks.items()}.items():
             try:
@@ -47,7 +48,10 @@ def _checks(config: Config) -> Iterator[tuple[str, Check]]:
     for to in config.destinations:
         yield f"destination {to.name}", partial(_destination, config, to)
     if not config.destinations:
-        yield "destinations", lambda: "none, so results stay in the node"
+        yield (
+            "destinations",
+            lambda: "none, so studies with a result stay here past their retention",
+        )
     if config.orthanc:
         yield "Orthanc", partial(_orthanc, config)
 
@@ -58,7 +62,7 @@ def _sources(config: Config) -> str:
     if config.node.tls:
         server_context(config.node.tls)
     titles = ", ".join(source.ae_title for source in config.sources)
-    return f"{titles} may call {config.node.ae_title}{' over TLS' * bool(config.node.tls)}"
+    return f"{titles} may call {config.node.ae_title}{' over TLS' if config.node.tls else ''}"
 
 
 def _port(host: str, port: int) -> str:
@@ -71,7 +75,9 @@ def _port(host: str, port: int) -> str:
             fix = "a port above 1023" if error.errno == errno.EACCES else "a host of this machine"
             raise CemnodeError(f"cannot listen on {host}:{port}; choose {fix}") from error
         state = "is in use, as it should be only while the node runs"
-    return f"{host}:{port} {state}{'; other machines cannot reach it' * (host == LOOPBACK)}"
+    if host == LOOPBACK:
+        state += "; other machines cannot reach it"
+    return f"{host}:{port} {state}"
 
 
 def _folder(config: Config) -> str:
@@ -79,6 +85,9 @@ def _folder(config: Config) -> str:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise CemnodeError(f"this user cannot write to {nearest}; change data_dir or its owner")
+    for path in (folder / name for name in NODE_FILES):  # a command that root ran may have made one
+        if path.exists() and not os.access(path, os.R_OK | os.W_OK):
+            raise CemnodeError(f"this user cannot write to {path}; change its owner")
     free = shutil.disk_usage(nearest).free
     if config.limits.is_low_disk(free):
         raise CemnodeError(
@@ -88,10 +97,10 @@ def _folder(config: Config) -> str:
 
 
 def _database(config: Config) -> str:
+    is_encrypted = check_store(config.node)
     if not config.node.database_url:
         return "SQLite, in the data folder"
-    with closing(Database(config.node)) as database, explained(), database.writer.connect():
-        return "PostgreSQL answers"
+    return f"PostgreSQL answers, {'over TLS' if is_encrypted else 'without TLS'}"
 
 
 def _models(config: Config) -> str:
@@ -103,8 +112,9 @@ def _models(config: Config) -> str:
 def _destination(config: Config, to: Destination) -> str:
     if problem := examine(config.node.ae_title, to):
         raise CemnodeError(problem)
-    is_exposed = to.headers and to.url.startswith("http:") and is_remote(to.url)
-    return f"{to.address} answers" + "; its credentials travel unencrypted" * bool(is_exposed)
+    if to.headers and to.url.startswith("http:") and is_remote(to.url):
+        return f"{to.address} answers; its credentials travel unencrypted"
+    return f"{to.address} answers"
 
 
 def _orthanc(config: Config) -> str:

@@ -27,7 +27,7 @@ from cemnode.errors import CemnodeError
 from cemnode.net.entity import application_entity, tcp_handlers
 from cemnode.net.scu import DicomSender
 from cemnode.phantom.study import DEMO, simulate_study, write_study
-from cemnode.pipeline.batch import write_folder
+from cemnode.pipeline.result_folder import ForeignFile, ResultFolder, is_made_by_cemnode
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
 from cemnode.reports.outputs import Output, encode_outputs
 from cemnode.service.node import Node
@@ -37,12 +37,14 @@ PATIENCE_SECONDS = 120
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Returns 1 unless the study was analysed whole."""
     print(
         f"{NOTICE}\nSimulating a four-view study with a cancer in the left breast ...", flush=True
     )
     if arguments.to:
         return _push_to_running_node(arguments)
-    images, password = simulate_study(DEMO), secrets.token_urlsafe(9)
+    images = simulate_study(DEMO)
+    password = secrets.token_urlsafe(9)
     received: list[Dataset] = []
     with tempfile.TemporaryDirectory() as data, _stand_in_pacs(received) as port:
         settings = {
@@ -84,6 +86,9 @@ def _push_to_running_node(arguments: argparse.Namespace) -> int:
 
 
 def _push(images: Sequence[Dataset], folder: Path, calling: str, to: Destination) -> None:
+    for path in folder.glob("study/[0-9][0-9].dcm"):
+        if path.is_symlink() or not is_made_by_cemnode(path):
+            raise ForeignFile(path)
     paths = write_study(images, folder / "study")
     print(f"Sending {len(paths)} images to {to.address} ...", flush=True)
     with DicomSender(calling, to).connect({image.SOPClassUID for image in images}) as send:
@@ -124,7 +129,7 @@ def _keep(result: StudyResult, received: Sequence[Dataset], folder: Path) -> Non
     outputs: list[Output] = []
     for kind in OutputKind:
         outputs += encode_outputs(kind, [d for d in received if d.SOPClassUID == SOP_CLASSES[kind]])
-    write_folder(folder, result, outputs)
+    ResultFolder(folder).write(result, outputs)
     print(summary(result))
     print(
         f"The PACS received {len(outputs)} objects. They are in {folder}; start with heatmap-1.png."

@@ -16,7 +16,7 @@ from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.study.attributes import texts
 from cemnode.study.grouping import Grouping, group_study
 from cemnode.study.pairing import basis
-from cemnode.study.reasons import Reason, ReasonCode
+from cemnode.study.reasons import ReasonCode
 from cemnode.study.roles import classify
 
 SHOWN = (
@@ -40,12 +40,15 @@ To give such images a role, add a rule to the configuration and inspect again wi
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print how each file would be used."""
     config = read_config(arguments.config)
-    channels = Models.read(config.models.detector, config.models.bpe).channels
+    models = Models.read(config.models.detector, config.models.bpe)
     studies, unreadable = find_studies(arguments.paths, partial(read_headers, rules=config.rules))
     print(f"cemnode {__version__}: headers only; a view can still be refused for its pixels")
     for number, files in enumerate(studies, 1):
-        grouping = group_study([file.header for file in files], channels)
+        grouping = group_study(
+            [file.header for file in files], models.channels, models.unassessable
+        )
         print(f"\nStudy {number}")
         for line in (*_files(files, config, arguments.names), *_views(files, grouping)):
             print(" ", plain(line))
@@ -54,17 +57,19 @@ def run(arguments: argparse.Namespace) -> int:
     if not studies:
         raise CemnodeError("no DICOM study was found")
     reasons = [file.header.reason for files in studies for file in files]
-    if any(isinstance(reason, Reason) and reason.code in MENDED_BY_RULES for reason in reasons):
+    if any(reason and reason.code in MENDED_BY_RULES for reason in reasons):
         print(RULE_HINT)
     return 0
 
 
 def _files(files: Sequence[ImageFile], config: Config, with_names: bool) -> Iterator[str]:
     for number, file in enumerate(files, 1):
-        header, attributes = file.header, read_attributes(file.path)
+        header = file.header
+        attributes = read_attributes(file.path)
         what = f"{header.role} {header.position}" if header.is_cem else "set aside"
         why = classify(attributes, config.rules).why
-        yield f"File {number}{f' ({file.path})' * with_names}: {what}; {why}"
+        name = f"File {number} ({file.path})" if with_names else f"File {number}"
+        yield f"{name}: {what}; {why}"
         yield f"    {_technical(attributes)}"
 
 

@@ -45,6 +45,7 @@ class _Commands:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run the command in `argv`, by default this process's, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="cemnode",
         description="A DICOM node for contrast-enhanced mammography. "
@@ -55,7 +56,8 @@ def main(argv: list[str] | None = None) -> int:
     _add_running(commands)
     _add_files(commands)
     _add_studies(commands.group("studies", "see and steer what the node has received"))
-    command = commands.add("audit", "print what was received, sent and deleted")
+    _add_patients(commands.group("patients", "export or erase all that the node has of a patient"))
+    command = commands.add("audit", "print what was received, sent and deleted", "records.audit")
     command.add_argument("--study", metavar="UID", help="also one that has been deleted")
     command.add_argument("--json", action="store_true", help="one JSON object a line")
     _add_orthanc(commands.group("orthanc", "work with the Orthanc under [orthanc]"))
@@ -108,11 +110,38 @@ def _add_studies(commands: _Commands) -> None:
     command = add("resend", "send the same objects of the latest version again")
     command.add_argument("--to", default="", metavar="NAME", help="one destination; default: all")
     add("reprocess", "analyse a study at once, and issue a new version")
-    command = add("resolve", "decide between images that came under one UID")
-    command.add_argument("--keep", choices=["earlier", "later"], required=True)
+    add("withdraw", "tell the destinations not to use a study's result")
+    command = add("exclude", "stop using an image, and issue a result without it")
+    meaning = "its SOP Instance UID; may be repeated"
+    command.add_argument("--image", action="append", required=True, metavar="UID", help=meaning)
+    command.add_argument("--undo", action="store_true", help="use it again")
+    command = add("resolve", "decide between copies of an image that contradict each other")
+    command.add_argument("--keep", type=_choice, required=True, metavar="earlier|later|NUMBER")
+    command.add_argument("--shown", metavar="CODE", help="only if the copies are those shown")
+    _add_yes(command)
     command = add("delete", "delete a study from the node; the PACS keeps what it has")
     command.add_argument("--force", action="store_true", help="even if it is not yet delivered")
-    command.add_argument("--forget", action="store_true", help="treat it as new if it comes again")
+    command.add_argument("--forget", action="store_true", help="report it anew if it comes again")
+    _add_yes(command)
+
+
+def _add_patients(commands: _Commands) -> None:
+    def add(name: str, summary: str, function: str) -> argparse.ArgumentParser:
+        command = commands.add(name, summary, f"records.{function}")
+        command.add_argument("id", type=str.strip, metavar="ID", help="the Patient ID")
+        command.add_argument("--issuer", default="", help="if two issuers use that ID")
+        return command
+
+    command = add("export", "print a patient's records as JSON", "export_patient")
+    command.add_argument("--out", type=Path, metavar="DIR", help="write them here, with the files")
+    command = add("erase", "delete a patient, and discard what comes later", "erase_patient")
+    command.add_argument("--force", action="store_true", help="even with an unsent withdrawal")
+    _add_yes(command)
+    add("lift", "accept an erased patient's objects again", "lift_erasure")
+
+
+def _add_yes(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--yes", action="store_true", help="do not ask before deleting")
 
 
 def _add_orthanc(commands: _Commands) -> None:
@@ -129,6 +158,14 @@ def _add_orthanc(commands: _Commands) -> None:
 def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise argparse.ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def _choice(text: str) -> str | int:
+    if text in ("earlier", "later"):
+        return text
+    if not (text.isdigit() and _count(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not earlier, later or the number of a copy")
     return int(text)
 
 

@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Serve until SIGTERM or Ctrl-C."""
     logging.getLogger("cemnode").setLevel(logging.INFO)
-    config, stop = read_config(arguments.config), threading.Event()
+    config = read_config(arguments.config)
+    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     configure_logging(config.node.log_format)
@@ -45,10 +47,11 @@ def running(config: Config) -> Iterator[tuple["Node", str]]:
 
             from cemnode.service.node import run_node
         pynetdicom._config.LOG_HANDLER_LEVEL = "none"  # it formats every PDU, even for no reader
-        node, url = stack.enter_context(run_node(config, workers)), ""
+        node = stack.enter_context(run_node(config, workers))
+        url = ""
         if config.console:
             from cemnode.console.server import run_console
 
-            console = run_console(config, node.data, node.models, node.metrics.registry)
+            console = run_console(config, node.data, node.pipeline, node.metrics.registry)
             url = stack.enter_context(console)
         yield node, url

@@ -1,23 +1,25 @@
 """`cemnode studies`. It works on the database, whether or not a node runs."""
 
 import argparse
-import getpass
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from cemnode.analysis.results import NOTICE
-from cemnode.cli.terminal import plain, print_table
+from cemnode.cli.terminal import acting_user, confirm, plain, print_table, will_ask
 from cemnode.config import Config, read_config
 from cemnode.reports import wording
+from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
+from cemnode.store.sql.tables import Request
 from cemnode.store.states import State
-from cemnode.store.tables import Request
 
 CLOCK = "%Y-%m-%d %H:%M:%S"
 
 
 def list_studies(arguments: argparse.Namespace) -> int:
-    words, state = " ".join(arguments.words), arguments.state and State(arguments.state)
+    """Print the studies that fit a search."""
+    state = State(arguments.state) if arguments.state else None
+    words = " ".join(arguments.words)
     with existing_store(read_config(arguments.config).node) as data:
         lines = data.catalogue.search(words, state, arguments.limit, arguments.offset)
     if arguments.json:
@@ -32,16 +34,14 @@ def list_studies(arguments: argparse.Namespace) -> int:
 
 
 def show_study(arguments: argparse.Namespace) -> int:
+    """Print all there is to know of one study."""
     with existing_store(read_config(arguments.config).node) as data:
-        study = data.catalogue.story(arguments.uid)
+        study = data.catalogue.detail(arguments.uid)
     if arguments.json:
         print(study.model_dump_json(indent=2))
         return 0
-    lines = [f"{study.patient_name}, ID {study.patient_id}, accession {study.accession}"]
-    lines += [f"State: {study.state}", study.note]
-    if study.result:
-        lines += [NOTICE, *wording.in_brief(study.result)]
-    print("\n".join(map(plain, filter(None, lines))))
+    print("\n".join(plain(line) for line in _summary(study) if line))
+    _print_disputes(study)
     tables: dict[str, list[tuple[str, ...]]] = {
         "Images": [(each.label, each.use, each.uid) for each in study.images],
         "Deliveries": [
@@ -56,11 +56,46 @@ def show_study(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _summary(study: StudyDetail) -> Iterator[str]:
+    yield f"{study.patient_name}, ID {study.patient_id}, accession {study.accession}"
+    yield f"State: {study.state}"
+    yield study.note
+    if study.next_step:
+        yield f"Next: {study.next_step}"
+    for number, patient in enumerate(study.patients):
+        objects = f"stray objects {', '.join(patient.uids)}" if number else "most objects"
+        yield f"Patient {patient.name}, ID {patient.id}, born {patient.birth_date}: {objects}"
+    if study.version:
+        yield f"Version {study.version}"
+    if study.withdrawal:
+        yield wording.withdrawal_headline(study.withdrawal)
+    if study.result:
+        yield NOTICE
+        yield from wording.in_brief(study.result)
+
+
+def _print_disputes(study: StudyDetail) -> None:
+    for copies in study.disputes:
+        rows = [
+            ("", *(f"Copy {number}" for number, _ in enumerate(copies, 1))),
+            ("Received", *(f"{each.received:{CLOCK}} from {each.sender}" for each in copies)),
+            *((name, *(each.differing[name] for each in copies)) for name in copies[0].differing),
+            ("Study", *("this" if c.study_uid == study.uid else c.study_uid for c in copies)),
+            ("SOP Instance UID", *(each.uid for each in copies)),
+        ]
+        print()
+        print_table(rows, indent="  ")
+    if study.disputes:
+        print(f"\ncemnode studies resolve {plain(study.uid)} --shown {study.shown} --keep NUMBER")
+
+
 def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Callable[..., int]:
+    """A command from a function that is told who asks, and returns what it has done."""
+
     def run(arguments: argparse.Namespace) -> int:
         config = read_config(arguments.config)
         with existing_store(config.node) as data:
-            done = act(arguments, config, data, f"{_user()} at the command line")
+            done = act(arguments, config, data, acting_user())
         print(json.dumps({"uid": arguments.uid, "done": done}) if arguments.json else f"{done}.")
         return 0
 
@@ -69,30 +104,50 @@ def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Cal
 
 @_action
 def resend_study(arguments: argparse.Namespace, config: Config, data: Store, by: str) -> str:
-    count = data.outbox.resend(arguments.uid, config, arguments.to, by)
-    return f"Queued {count} objects for the running node to send"
+    """Queue the version in force again."""
+    if count := data.outbox.resend(arguments.uid, config, arguments.to, by):
+        return f"Queued {count} objects for the running node to send"
+    return "Some of its files are damaged, so the running node issues a new version"
 
 
 @_action
 def reprocess_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    """Ask for a new version."""
     data.studies.request(arguments.uid, Request.AGAIN, by)
     return "Queued for the running node to analyse"
 
 
 @_action
+def withdraw_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    """Take the result back."""
+    data.studies.request(arguments.uid, Request.WITHDRAW, by)
+    return "Stopped what is unsent, and queued a withdrawal for the running node to send"
+
+
+@_action
+def exclude_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    """Stop using some of a study's objects, or use them again."""
+    data.disputes.exclude(arguments.uid, arguments.image, by, arguments.undo)
+    return f"{'Included' if arguments.undo else 'Excluded'}, and queued the study for analysis"
+
+
+@_action
 def resolve_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
-    data.images.resolve(arguments.uid, arguments.keep == "later", by)
-    return f"Kept the {arguments.keep} copies, and queued the study for analysis"
+    """Keep one of the copies that contradict each other."""
+    shown = arguments.shown
+    if will_ask(arguments.yes) and (study := data.catalogue.detail(arguments.uid)).disputes:
+        _print_disputes(study)
+        confirm(f"Keep copy {arguments.keep!r} of each, and delete the others?", arguments.yes)
+        shown = shown or study.shown
+    count = data.disputes.resolve(arguments.uid, arguments.keep, by, shown)
+    return f"Deleted {count} copies, and queued the study for analysis"
 
 
 @_action
 def delete_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
+    """Delete a study from the node."""
+    if will_ask(arguments.yes):
+        name = data.catalogue.detail(arguments.uid).patient_name
+        confirm(f"Delete this study of {name} from the node?", arguments.yes)
     data.retention.delete(arguments.uid, by, arguments.force, arguments.forget)
     return "Deleted"
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "a user"

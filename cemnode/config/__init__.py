@@ -1,6 +1,9 @@
 """The node's configuration."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -27,6 +30,8 @@ from cemnode.study.roles import SiteRule
 
 LOOPBACK = "127.0.0.1"
 LOOPBACK_NAMES = (LOOPBACK, "localhost", "::1")
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUP = Path("/proc/self/cgroup")
 
 
 def _postgresql(url: SecretStr) -> SecretStr:
@@ -36,8 +41,25 @@ def _postgresql(url: SecretStr) -> SecretStr:
 
 
 def usable_cores() -> int:
+    """The cores that this process may run on, or its CPU quota if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    return min([cores or 1, *(math.ceil(quota) for quota in _cpu_quotas())])
+
+
+def _cpu_quotas() -> Iterator[float]:
+    """In cores, of this process's control group and of those above it, in cgroup v2 or v1."""
+    groups = [CGROUPS, CGROUPS / "cpu"]
+    with suppress(OSError):
+        for line in OWN_CGROUP.read_text().splitlines():
+            own = Path(line.partition("/")[2])
+            groups += [root / path for root in groups[:2] for path in (own, *own.parents)]
+    for group in set(groups):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                text = " ".join((group / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield quota / period
 
 
 def reachable(host: str) -> str:

@@ -13,7 +13,8 @@ from werkzeug.exceptions import Unauthorized
 from cemnode.config import LOOPBACK_NAMES, ConsoleSettings
 
 OPEN_BLUEPRINT = "monitoring"  # holds no patient data, and probes call it by any name
-MAX_FAILURES, FAILURE_SECONDS = 20, 60
+MAX_FAILURES = 20
+FAILURE_SECONDS = 60
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src 'self'; style-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -25,8 +26,11 @@ _HEADERS = {
 
 
 class Guard:
+    """Installs itself in `app`."""
+
     def __init__(self, app: Flask, settings: ConsoleSettings) -> None:
-        self._settings, self._form_token = settings, secrets.token_urlsafe()
+        self._settings = settings
+        self._form_token = secrets.token_urlsafe()
         names = *LOOPBACK_NAMES, settings.host, *settings.allowed_hosts
         self._hosts = {name.lower() for name in names} - {"0.0.0.0", "::"}
         self._failures: deque[float] = deque(maxlen=MAX_FAILURES)
@@ -45,12 +49,14 @@ class Guard:
             abort(403, "This form is from another site, or older than the node. Reload its page.")
 
     def _check_password(self) -> None:
-        failures, given = self._failures, request.authorization
+        failures = self._failures
+        given = request.authorization
         if len(failures) == MAX_FAILURES and time.monotonic() - failures[0] < FAILURE_SECONDS:
             abort(429, "Too many wrong passwords. Wait a minute.")
         expected = f"{self._settings.user}:{self._settings.password.get_secret_value()}"
         if not (given and _same(f"{given.username}:{given.password}", expected)):
-            failures.extend([time.monotonic()] * bool(given))
+            if given:
+                failures.append(time.monotonic())
             challenge = WWWAuthenticate("basic", {"realm": "cemnode", "charset": "UTF-8"})
             raise Unauthorized(
                 "Give the user and password from [console].", www_authenticate=challenge

@@ -13,10 +13,11 @@ from sqlalchemy.exc import SQLAlchemyError
 from cemnode.config import Config
 from cemnode.console.guard import OPEN_BLUEPRINT
 from cemnode.store.data_folder import Store
-from cemnode.store.tables import UNDELIVERED
+from cemnode.store.sql.tables import UNDELIVERED
 
 
 def monitoring(config: Config, data: Store, registry: CollectorRegistry) -> Blueprint:
+    """The pages that need no password."""
     pages = Blueprint(OPEN_BLUEPRINT, __name__)
     registry.register(_Queues(config, data))
 
@@ -37,6 +38,7 @@ def monitoring(config: Config, data: Store, registry: CollectorRegistry) -> Blue
 
 
 def why_not_ready(config: Config, data: Store) -> str:
+    """Why images would be refused now, or an empty string."""
     try:
         data.studies.waiting(limit=1)
         is_low = config.limits.is_low_disk(data.images.spool.free_bytes())
@@ -58,14 +60,15 @@ class _Queues(Collector):
         problem = why_not_ready(self.config, self.data)
         yield Gauge("cemnode_ready", "Whether images can be received", not problem)
         try:
-            backlog, free = self.data.catalogue.backlog(), self.data.images.spool.free_bytes()
+            backlog = self.data.catalogue.backlog()
+            free = self.data.images.spool.free_bytes()
         except (SQLAlchemyError, OSError):
             return
         waited = time.time() - backlog.waiting_since if backlog.waiting_since else 0
         yield Gauge("cemnode_free_disk_bytes", "Free space in the data folder", free)
         yield Gauge("cemnode_studies_waiting", "Studies not yet analysed", backlog.waiting)
         yield Gauge("cemnode_oldest_waiting_seconds", "The longest of their waits", waited)
-        yield Gauge("cemnode_studies_held", "Studies with conflicting images", backlog.held)
+        yield Gauge("cemnode_studies_held", "Studies that wait for an admin", backlog.held)
         outbox = Gauge("cemnode_outbox_objects", "Undelivered", labels=["destination", "state"])
         zeros = {(to.name, s.value): 0 for to in self.config.destinations for s in UNDELIVERED}
         for labels, count in (zeros | backlog.deliveries).items():

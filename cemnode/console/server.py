@@ -15,7 +15,6 @@ from werkzeug import Response
 from werkzeug.exceptions import Conflict, HTTPException, NotFound, ServiceUnavailable
 
 from cemnode import __version__
-from cemnode.analysis.models import Models
 from cemnode.analysis.results import NOTICE
 from cemnode.config import Config
 from cemnode.console.guard import Guard
@@ -23,8 +22,9 @@ from cemnode.console.monitoring import monitoring, why_not_ready
 from cemnode.console.site import site_pages
 from cemnode.console.studies import study_pages
 from cemnode.errors import CemnodeError, UnknownStudy
+from cemnode.pipeline.study import Pipeline
 from cemnode.reports import wording
-from cemnode.store.catalogue import moment
+from cemnode.store.catalogue.detail import moment
 from cemnode.store.data_folder import Store
 
 MAX_REQUEST_BYTES = 16_000
@@ -34,16 +34,18 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def run_console(
-    config: Config, data: Store, models: Models, registry: CollectorRegistry
+    config: Config, data: Store, pipeline: Pipeline, registry: CollectorRegistry
 ) -> Iterator[str]:
     """Serve until the context ends. Yields the console's URL."""
-    settings, sockets = config.console, dict[int, Any]()
+    settings = config.console
+    sockets: dict[int, Any] = {}
     assert settings
     limits = {
         "max_request_body_size": MAX_REQUEST_BYTES,
         "max_request_header_size": MAX_REQUEST_BYTES,
     }
-    app, address = _application(config, data, models, registry), f"{settings.host}:{settings.port}"
+    app = _application(config, data, pipeline, registry)
+    address = f"{settings.host}:{settings.port}"
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
     try:
         server: Any = create_server(
@@ -70,12 +72,14 @@ def run_console(
         wasyncore.close_all(sockets)
 
 
-def _application(config: Config, data: Store, models: Models, registry: CollectorRegistry) -> Flask:
+def _application(
+    config: Config, data: Store, pipeline: Pipeline, registry: CollectorRegistry
+) -> Flask:
     app = Flask(__name__)
     assert config.console
     Guard(app, config.console)
-    app.register_blueprint(study_pages(config, data))
-    app.register_blueprint(site_pages(config, data, models))
+    app.register_blueprint(study_pages(config, data, pipeline.workers))
+    app.register_blueprint(site_pages(config, data, pipeline.models))
     app.register_blueprint(monitoring(config, data, registry))
     app.jinja_env.filters["clock"] = _clock
     app.jinja_env.globals.update(

@@ -4,7 +4,6 @@ from flask import Blueprint, render_template, request
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.models import Models
 from cemnode.config import Config
 from cemnode.net.destinations import examine
@@ -17,8 +16,12 @@ _MARKDOWN.add_render_rule("link_close", lambda *_: "")
 
 
 def site_pages(config: Config, data: Store, models: Models) -> Blueprint:
+    """The pages under /peers and /models."""
     pages = Blueprint("site", __name__)
-    bundles = [(each.manifest, _card(each)) for each in (models.detector, models.classifier)]
+    bundles = [
+        (each.manifest, Markup(_MARKDOWN.render(each.card())))
+        for each in (models.detector, models.classifier)
+    ]
 
     @pages.route("/peers", methods=["GET", "POST"])
     def peers() -> str:
@@ -35,12 +38,3 @@ def site_pages(config: Config, data: Store, models: Models) -> Blueprint:
         return render_template("models.html", bundles=bundles)
 
     return pages
-
-
-def _card(bundle: Bundle) -> Markup:
-    """Read at the start, like the weights."""
-    path = bundle.folder and bundle.folder / "README.md"
-    text = (
-        path.read_text("utf-8", errors="replace") if path and path.is_file() else "It has no card."
-    )
-    return Markup(_MARKDOWN.render(text))

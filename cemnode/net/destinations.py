@@ -4,7 +4,7 @@ from cemnode.config.peers import Destination
 from cemnode.errors import DeliveryError
 from cemnode.net.delivery import DestinationFault, Fault, Sender
 from cemnode.net.scu import DicomSender
-from cemnode.reports.kinds import SOP_CLASSES
+from cemnode.reports.kinds import REJECTION_NOTE_CLASS, SOP_CLASSES
 
 _FIXES = {
     Fault.NO_CONNECTION: "check its address, that it runs, and any firewall between",
@@ -36,12 +36,15 @@ def sender_for(own_title: str, to: Destination) -> Sender:
 
 def examine(own_title: str, to: Destination) -> str:
     """Echo a destination. Returns what is wrong and how to fix it, or an empty string."""
+    classes: dict[str, str] = {kind: SOP_CLASSES[kind] for kind in to.outputs}
+    if to.rejection_notes:
+        classes["rejection_notes"] = REJECTION_NOTE_CLASS
     try:
-        refused = sender_for(own_title, to).refused_classes({SOP_CLASSES[k] for k in to.outputs})
+        refused = sender_for(own_title, to).refused_classes(set(classes.values()))
     except DeliveryError as error:
         fault = error.fault if isinstance(error, DestinationFault) else Fault.NO_CONNECTION
         return f"{error}; {_FIXES[fault].format(own_title=own_title)}"
     if not refused:
         return ""
-    kinds = " and ".join(kind for kind in to.outputs if SOP_CLASSES[kind] in refused)
-    return f"it refuses {kinds}; enable that SOP class there, or take it out of outputs"
+    kinds = " and ".join(kind for kind, sop_class in classes.items() if sop_class in refused)
+    return f"it refuses {kinds}; enable that SOP class there, or stop sending it there"

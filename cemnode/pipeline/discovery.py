@@ -2,18 +2,17 @@
 
 import logging
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from cemnode.errors import CemnodeError, StorageFault, UnreadableObject
 from cemnode.pipeline.files import ImageFile
-from cemnode.reports.kinds import OutputKind
+from cemnode.pipeline.result_folder import ResultFolder
 from cemnode.study.roles import SiteRule
 
-TABLE_FILE, STAMP_FILE = "breasts.csv", ".inputs"
-OWN_FILE = re.compile(rf"result\.json|\.inputs|({'|'.join(OutputKind)})(-\d+)?\.(dcm|png)")
+TABLE_FILE = "breasts.csv"
 
 Reading = ImageFile | str  # or why the file was passed over
 
@@ -26,13 +25,16 @@ def find_studies(
     out: Path | None = None,
 ) -> tuple[list[list[ImageFile]], dict[Path, str]]:
     """The files by study, and why each other file was passed over. `out` holds earlier results."""
-    studies, unreadable, out = defaultdict(list), {}, out and out.resolve()
+    out = out and out.resolve()
+    own_files = cache(lambda folder: ResultFolder(folder).own_files())
     files = [
         path
         for path in dict.fromkeys(file for start in paths for file in _walk(start))
-        if not (path.parent.parent == out and OWN_FILE.fullmatch(path.name))
+        if not (path.parent.parent == out and path.name in own_files(path.parent))
         if not (path.parent == out and path.name == TABLE_FILE)
     ]
+    studies = defaultdict(list)
+    unreadable = {}
     for path, reading in zip(files, read(files), strict=True):
         if isinstance(reading, str):
             unreadable[path] = reading
@@ -42,6 +44,7 @@ def find_studies(
 
 
 def read_headers(paths: Iterable[Path], rules: Sequence[SiteRule]) -> Iterator[Reading]:
+    """Each file with its header, or why it cannot be used."""
     for path in paths:
         try:
             yield ImageFile.read(path, rules)
@@ -50,11 +53,11 @@ def read_headers(paths: Iterable[Path], rules: Sequence[SiteRule]) -> Iterator[R
 
 
 def _walk(start: Path) -> Iterator[Path]:
-    if start.is_file():
-        yield start.resolve()
-        return
     if not start.is_dir():
-        raise CemnodeError(f"{start} is not a file or folder")
+        if not (start.is_file() or start.is_symlink()):
+            raise CemnodeError(f"{start} is not a file or folder")
+        yield _target(start)
+        return
 
     def report(error: OSError) -> None:
         log.warning("cannot list %s: %s", error.filename, error.strerror)
@@ -62,8 +65,14 @@ def _walk(start: Path) -> Iterator[Path]:
     visited = {start.resolve()}
     for folder, folders, names in os.walk(start, onerror=report, followlinks=True):
         # Cohorts are often folders of links, and links can loop.
-        unseen = {Path(folder, name).resolve(): name for name in sorted(folders)}
+        unseen = {_target(Path(folder, name)): name for name in sorted(folders)}
         folders[:] = [name for target, name in unseen.items() if target not in visited]
         visited.update(unseen)
-        paths = (Path(folder, name).resolve() for name in sorted(names))
-        yield from (path for path in paths if path.is_file())
+        paths = (Path(folder, name) for name in sorted(names))
+        # A link that leads nowhere is named as unreadable. A pipe or a device is never opened.
+        yield from (_target(p) for p in paths if os.path.isfile(p) or not os.path.exists(p))  # noqa: PTH110, PTH113
+
+
+def _target(path: Path) -> Path:
+    """Unlike `Path.resolve`, this takes a link that loops."""
+    return Path(os.path.realpath(path))

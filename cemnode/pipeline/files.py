@@ -1,7 +1,7 @@
 """DICOM files as the pipeline sees them: a path and a parsed header."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BufferedReader, FileIO
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from pydicom.tag import Tag
 
 from cemnode.errors import StorageFault, UnreadableObject
 from cemnode.study.header import Header
+from cemnode.study.reasons import Reason
 from cemnode.study.roles import SiteRule
 
 MAX_HEADER_BYTES = 16_000_000
@@ -22,11 +23,14 @@ _FIRST_UNREAD_GROUP = 0x3000  # from here on lie per-frame data, vendors' blobs 
 
 @dataclass(frozen=True)
 class ImageFile:
+    """A DICOM object of any kind that belongs to a study."""
+
     path: Path
     header: Header
 
     @classmethod
     def read(cls, path: Path, rules: Sequence[SiteRule] = ()) -> "ImageFile":
+        """Raises `UnreadableObject`, or `StorageFault` if the disk is to blame."""
         attributes = read_attributes(path)
         header = Header.from_dataset(attributes, rules)
         # A file that ends in its Study Instance UID would invent a study.
@@ -37,9 +41,17 @@ class ImageFile:
             raise UnreadableObject(f"a UID is longer than {MAX_UID_LENGTH} characters")
         return cls(path, header)
 
+    def with_header(self, header: Header) -> "ImageFile":
+        """The same file, seen through another header."""
+        return replace(self, header=header)
+
+    def set_aside(self, reason: Reason) -> "ImageFile":
+        """The same file, as one that has no say in its study."""
+        return self.with_header(self.header.set_aside(reason))
+
 
 def paths_by_uid(files: Iterable[ImageFile]) -> dict[str, list[Path]]:
-    """An image may have come more than once."""
+    """The paths of each SOP Instance UID, of which there may be several."""
     copies: dict[str, list[Path]] = {}
     for file in files:
         copies.setdefault(file.header.uid, []).append(file.path)
@@ -47,6 +59,7 @@ def paths_by_uid(files: Iterable[ImageFile]) -> dict[str, list[Path]]:
 
 
 def read_attributes(path: Path) -> Dataset:
+    """The header up to group 3000, within the limits. Raises as `ImageFile.read` does."""
     try:
         with _BoundedReader(FileIO(str(path))) as file:
             attributes = read_partial(
@@ -71,7 +84,9 @@ class _BoundedReader(BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         self.reads += 1
-        if size is not None and size > MAX_HEADER_BYTES:
+        if size is None or size < 0:  # pydicom asks for all the rest only to inflate it at once
+            raise UnreadableObject("its transfer syntax is Deflated, which is not supported")
+        if size > MAX_HEADER_BYTES:
             raise EOFError
         data = super().read(size)
         self.bytes_asked += len(data)

@@ -3,100 +3,125 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from cemnode.analysis.aggregate import aggregate, failed
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ImageAnalysis, ViewAnalysis
 from cemnode.config import Config
-from cemnode.errors import (
-    CemnodeError,
-    InternalError,
-    UnusableImage,
-    WorkerDied,
-    WorkersUnavailable,
-)
+from cemnode.errors import CemnodeError, InternalError, WorkerDied, WorkersUnavailable
 from cemnode.pipeline import tasks
-from cemnode.pipeline.files import ImageFile, paths_by_uid
+from cemnode.pipeline.acceptance import Acceptance, choose_subject, with_notes_applied
+from cemnode.pipeline.examiner import Examiner
+from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.tasks import Examination
 from cemnode.pipeline.workers import Workers
 from cemnode.reports.kinds import Issued, OutputKind
-from cemnode.reports.outputs import Output
+from cemnode.reports.outputs import Output, OutputFailure
 from cemnode.reports.report import Contents
-from cemnode.study.grouping import Grouping, Omission, View, group_study
-from cemnode.study.reasons import Reason, ReasonCode
+from cemnode.study.disputes import PixelDigest
+from cemnode.study.grouping import Grouping, Omission, group_study
 
 MAX_BEGUN = 64  # views; each holds half a megabyte until its study is analysed
 BEGUN_SECONDS = 600  # after which one gives way, as another process may have taken its study
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class StudyAnalysis:
-    files: Sequence[ImageFile]
+    """A study's result, with all that its outputs are built from."""
+
+    files: Sequence[ImageFile]  # in order of arrival, with the rejected ones set aside
+    acceptance: Acceptance
     grouping: Grouping
     views: Sequence[ViewAnalysis]
     result: StudyResult
+    pixels: Mapping[str, str]  # the digest of each image that the models read, by UID
 
     @property
     def is_reportable(self) -> bool:
         """Views that were not assessed are reported too: silence could pass for "no finding"."""
         return bool(self.result.views or self.result.not_assessed)
 
+    @property
+    def subject(self) -> ImageFile:
+        """The image of a reportable study whose patient and order the outputs take."""
+        return choose_subject(self.files)
+
 
 class Pipeline:
+    """The models and the worker processes that run them. Several threads may use it at once."""
+
     def __init__(self, models: Models, workers: Workers, heatmap_megabytes: float) -> None:
-        self.models, self.workers, self._heatmap_megabytes = models, workers, heatmap_megabytes
-        self._begun: dict[Path, tuple[float, Future[ImageAnalysis]]] = {}
+        self.models = models
+        self.workers = workers
+        self._heatmap_megabytes = heatmap_megabytes
+        self._begun: dict[Path, tuple[float, Future[Examination]]] = {}
         self._lock = threading.Lock()
 
     def group(self, files: Sequence[ImageFile]) -> Grouping:
-        return group_study([file.header for file in files], self.models.channels)
+        """Group by the headers alone, in which a repeat under a new UID is a view of its own."""
+        return group_study(
+            [file.header for file in files], self.models.channels, self.models.unassessable
+        )
 
     def begin(self, file: ImageFile) -> None:
         """Start on an image that is a view by itself, while the rest of its study is on its way."""
+        if not self.group([file]).views:
+            return
         now = time.monotonic()
-        for view in self.group([file]).views:
-            with self._lock, suppress(WorkersUnavailable):
-                self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
-                if len(self._begun) < MAX_BEGUN:
-                    self._begun[file.path] = now, self._submit(view, paths_by_uid([file]))
+        with self._lock, suppress(WorkersUnavailable):
+            self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
+            if len(self._begun) < MAX_BEGUN:
+                self._begun[file.path] = now, self.workers.submit(tasks.examine, file, None)
 
-    def forget(self, path: Path) -> Future[ImageAnalysis] | None:
+    def has_begun(self, path: Path) -> bool:
+        """Whether `analyse` will not need to read the pixels of this file."""
+        return path in self._begun
+
+    def forget(self, path: Path) -> Future[Examination] | None:
         """Drop the early analysis of this file. Returns it, if there was one."""
         with self._lock:
             return self._begun.pop(path, (0, None))[1]
 
     def analyse(self, files: Sequence[ImageFile]) -> StudyAnalysis:
-        """The result of one study. Raises `TransientError` for what is not the study's fault."""
-        grouping = self.group(files)
-        copies = paths_by_uid(files)
-        begun = {file.path: self.forget(file.path) for file in files}
+        """The result of one study, whose `files` are in order of arrival.
 
-        def start(view: View) -> Future[ImageAnalysis]:
-            first, *others = copies[view.recombined.uid]
-            early = None if others else begun[first]
-            return early or self._submit(view, copies)
+        Raises `TransientError` for what is not the study's fault.
+        """
+        files = with_notes_applied(files)
+        begun = {file.path: future for file in files if (future := self.forget(file.path))}
+        examiner = Examiner(self.workers, self.models.channels, begun)
+        acceptance = examiner.compare(files, self.group(files))
+        grouping = self.group(acceptance.files)
 
-        futures = [start(view) for view in grouping.views]
-        outcomes = [
-            (view, _outcome(view, future))
-            for view, future in zip(grouping.views, futures, strict=True)
-        ]
-        analysed = [(view, each) for view, each in outcomes if isinstance(each, ImageAnalysis)]
-        failures = [each for _, each in outcomes if isinstance(each, Omission)]
+        analysed = []
+        failures = []
+        for view, outcome in examiner.analyse(grouping.views, acceptance):
+            if isinstance(outcome, ImageAnalysis):
+                analysed.append((view, outcome))
+            else:
+                failures.append(Omission(view.label, view.recombined, outcome))
         views = self.models.fused(analysed)
         results = [view.result for view in views]
         result = aggregate(files[0].header.study_uid, grouping, results, failures, self.models)
-        return StudyAnalysis(files, grouping, views, result)
+        pixels = {
+            uid: digest.exact
+            for uid, (best, *_) in acceptance.readable.items()
+            if best.header.role in self.models.channels
+            if (digest := acceptance.copies[best.path].digest)
+        }
+        return StudyAnalysis(files, acceptance, grouping, views, result, pixels)
+
+    def digests(self, files: Sequence[ImageFile]) -> Mapping[Path, PixelDigest | None]:
+        """Hash the pixels of `files`; None for those that cannot be decoded."""
+        return Examiner(self.workers, self.models.channels, {}).hash(files)
 
     def build(
         self,
@@ -104,23 +129,19 @@ class Pipeline:
         kinds: Collection[OutputKind],
         version: int = 1,
         predecessors: Sequence[Issued] = (),
+        on_failure: Callable[[OutputFailure], None] = lambda _: None,
     ) -> list[Output]:
-        """The DICOM outputs; none for a study that is not reportable."""
+        """The DICOM outputs; none for a study that is not reportable.
+
+        A kind that cannot be built is logged and passed to `on_failure`.
+        """
         if not (kinds and analysis.is_reportable):
             return []
         job = self.build_job(analysis, kinds, version, predecessors)
-        return self.workers.submit(tasks.build, job).result()
-
-    def outputs(
-        self,
-        analysis: StudyAnalysis,
-        kinds: Collection[OutputKind],
-        keep: Callable[[Iterator[Output]], list[T]],
-        version: int = 1,
-        predecessors: Sequence[Issued] = (),
-    ) -> list[T]:
-        """What `keep` makes of the outputs of `build`."""
-        return keep(iter(self.build(analysis, kinds, version, predecessors)))
+        outputs, failures = self.workers.submit(tasks.build, job).result()
+        for failure in failures:
+            on_failure(failure)
+        return outputs
 
     def build_job(
         self,
@@ -134,28 +155,27 @@ class Pipeline:
         uids = [view.recombined_uid for view in result.views]
         uids += [omitted.uid for omitted in result.not_assessed]
         uids += [view.low_energy_uid for view in result.views if view.low_energy_uid]
-        # Of several copies, a whole one comes last and wins.
-        files = {f.header.uid: f for f in sorted(analysis.files, key=lambda f: f.header.shape)}
+        grouped = [view.recombined for view in analysis.grouping.views]
+        grouped += [omission.image for omission in analysis.grouping.not_assessed]
+        # Of disputed copies, the one whose side and view the result names comes last and wins.
+        positions = {(header.uid, header.position) for header in grouped}
+        accepted = sorted(
+            analysis.acceptance.files, key=lambda f: (f.header.uid, f.header.position) in positions
+        )
+        files = {file.header.uid: file for file in accepted}
         contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)
-        return tasks.BuildJob(contents, [files[uid] for uid in uids], kinds)
-
-    def _submit(self, view: View, copies: dict[str, list[Path]]) -> Future[ImageAnalysis]:
-        return self.workers.submit(tasks.analyse_image, view.recombined, view.low_energy, copies)
-
-    def pixels_differ(self, first: Path, second: Path) -> bool:
-        try:
-            return self.workers.submit(tasks.pixels_differ, first, second).result()
-        except (WorkerDied, InternalError):
-            return True  # the two cannot be shown to be one image
+        return tasks.BuildJob(contents, [files[uid] for uid in uids], analysis.subject.path, kinds)
 
 
 @contextmanager
 def open_pipeline(config: Config) -> Iterator[Pipeline]:
+    """A pipeline with worker processes of its own, which end with the context."""
     with closing(Workers(config.limits.workers)) as workers:
         yield start_pipeline(config, workers)
 
 
 def start_pipeline(config: Config, workers: Workers) -> Pipeline:
+    """Load the models into `workers`. Raises `BundleError`."""
     models = Models.read(config.models.detector, config.models.bpe)
     workers.start(tasks.WorkerState(config.limits.decode_seconds, models))
     return Pipeline(models, workers, config.results.heatmap_megabytes)
@@ -169,16 +189,3 @@ def crashed(study_uid: str, error: Exception) -> StudyResult:
     return failed(
         study_uid, str(error if isinstance(error, CemnodeError) else InternalError.of(error))
     )
-
-
-def _outcome(view: View, future: Future[ImageAnalysis]) -> ImageAnalysis | Omission:
-    try:
-        return future.result()
-    except WorkerDied as death:
-        log.warning("a worker %s twice on image %r", death, view.recombined.uid)
-        reason = Reason(ReasonCode.ANALYSIS_FAILED, (f"its decoding or analysis {death}",))
-    except InternalError as error:
-        reason = Reason(ReasonCode.ANALYSIS_FAILED, (str(error),))
-    except UnusableImage as error:
-        reason = Reason(ReasonCode.UNUSABLE_IMAGE, (str(error),))
-    return Omission(view.label, view.recombined, reason)

@@ -1,7 +1,8 @@
 """What worker processes do: everything that touches pixels."""
 
+import hashlib
 import signal
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,21 +17,27 @@ from cemnode.imaging.raster import Raster
 from cemnode.pipeline.discovery import Reading, read_headers
 from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.outputs import Output, build_outputs
+from cemnode.reports.outputs import Output, OutputFailure, build_outputs
 from cemnode.reports.report import Contents, Report
-from cemnode.study.header import Header
+from cemnode.study.disputes import PixelDigest
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import SiteRule
+
+THUMBNAIL_SIDE = 480
 
 
 @dataclass(frozen=True)
 class Decoder:
+    """The state of a worker that reads pixels, each file within `seconds`."""
+
     seconds: float
 
     def prepare(self) -> None:
+        """Called once in each worker process."""
         cv2.setNumThreads(0)  # workers already run side by side
 
     def read(self, path: Path) -> Raster:
+        """Raises `UnusableImage`, and ends the process if the time runs out."""
         # The alarm's default action ends the process, even inside a codec's C code.
         signal.setitimer(signal.ITIMER_REAL, self.seconds)
         try:
@@ -39,15 +46,16 @@ class Decoder:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def read_agreed(self, copies: Sequence[Path]) -> Raster:
-        """An image may have come more than once. The copies that can be read must agree."""
-        first, problem = None, UnusableImage("its file is gone")
+        """Read an image that may have come more than once. The readable copies must agree."""
+        first = None
+        problem = UnusableImage("its file is gone")
         for path in copies:
             try:
                 raster = self.read(path)
             except UnusableImage as error:
                 problem = error
                 continue
-            if first and _differ(first, raster):
+            if first and not np.array_equal(first.stored, raster.stored):
                 raise UnusableImage(str(Reason(ReasonCode.SAME_UID)))
             first = first or raster
         if first is None:
@@ -62,27 +70,55 @@ class WorkerState(Decoder):
     models: Models
 
     def prepare(self) -> None:
+        """Also loads the networks. Raises `BundleError`."""
         super().prepare()
         self.models.prepare()
 
 
+@dataclass(frozen=True)
+class Examination:
+    """What one decoding of a file gave."""
+
+    digest: PixelDigest | None  # None if it cannot be decoded
+    outcome: ImageAnalysis | Reason
+
+
 def headers(_: WorkerState, paths: Sequence[Path], rules: Sequence[SiteRule]) -> list[Reading]:
+    """Read the headers of many files."""
     return list(read_headers(paths, rules))
 
 
-def analyse_image(
-    state: WorkerState, header: Header, partner: Header | None, copies: Mapping[str, Sequence[Path]]
-) -> ImageAnalysis:
-    """Analyse a REC image with its LE `partner`. `copies` are their files by UID."""
-    return state.models.analyse(header, partner, lambda each: state.read_agreed(copies[each.uid]))
-
-
-def pixels_differ(state: WorkerState, first: Path, second: Path) -> bool:
-    """A copy that cannot be read contradicts nothing."""
+def examine(state: WorkerState, image: ImageFile, partner: ImageFile | None) -> Examination:
+    """Hash a REC image, and analyse it with its LE `partner`."""
+    digest = None
     try:
-        return _differ(state.read(first), state.read(second))
+        raster = state.read(image.path)
+        digest = _digest(raster)
+        rasters = {image.header.uid: raster}
+        if partner:
+            rasters[partner.header.uid] = state.read(partner.path)
+        low_energy = partner.header if partner else None
+        analysis = state.models.analyse(image.header, low_energy, lambda each: rasters[each.uid])
+    except UnusableImage as error:
+        return Examination(digest, Reason(ReasonCode.UNUSABLE_IMAGE, (str(error),)))
+    return Examination(digest, analysis)
+
+
+def digest(state: WorkerState, path: Path) -> PixelDigest | None:
+    """Hash an image. None if it cannot be decoded."""
+    try:
+        return _digest(state.read(path))
     except UnusableImage:
-        return False
+        return None
+
+
+def thumbnail(state: WorkerState, path: Path) -> bytes:
+    """The image as a viewer shows it, as a small PNG. Raises `UnusableImage`."""
+    picture = state.read(path).displayed()
+    scale = THUMBNAIL_SIDE / max(picture.shape)
+    rows, columns = (max(1, round(side * scale)) for side in picture.shape)
+    small = cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".png", small)[1].tobytes()
 
 
 @dataclass(frozen=True)
@@ -90,25 +126,38 @@ class BuildJob:
     """All that a worker needs to build the outputs of one result."""
 
     contents: Contents
-    sources: Sequence[ImageFile]  # the first gives the outputs their patient and study
+    sources: Sequence[ImageFile]  # REC images first
+    subject: Path  # the file whose patient and study the outputs take
     kinds: Collection[OutputKind]
 
-    def outputs(self, models: Models) -> Iterator[Output]:
-        """Build them one at a time."""
+    def outputs(
+        self, models: Models, on_failure: Callable[[OutputFailure], None]
+    ) -> Iterator[Output]:
+        """Build them one at a time. A kind that fails costs no other."""
         paths = {file.header.uid: file.path for file in self.sources}
         report = Report(
             **vars(self.contents),
             models=models,
             sources={file.header.uid: file.header for file in self.sources},
+            subject=read_attributes(self.subject),
             read_attributes=lambda uid: read_attributes(paths[uid]),
         )
-        return build_outputs(report, self.kinds)
+        return build_outputs(report, self.kinds, on_failure)
 
 
-def build(state: WorkerState, job: BuildJob) -> list[Output]:
-    """Build the outputs, and send them back whole."""
-    return list(job.outputs(state.models))
+def build(state: WorkerState, job: BuildJob) -> tuple[list[Output], list[OutputFailure]]:
+    """Build the outputs, and send them back whole, with the kinds that failed."""
+    failures: list[OutputFailure] = []
+    return list(job.outputs(state.models, failures.append)), failures
 
 
-def _differ(first: Raster, second: Raster) -> bool:
-    return not np.array_equal(first.displayed(), second.displayed())
+def _digest(raster: Raster) -> PixelDigest:
+    stored = np.ascontiguousarray(raster.stored)
+    exact = hashlib.sha256(repr(stored.shape).encode())
+    exact.update(stored.data)
+    # Mirroring or turning a picture only reverses or swaps the sums of its rows and its columns.
+    sums = [stored.sum(axis, np.uint32) for axis in (0, 1)]
+    if all(np.ptp(each) == 0 for each in sums):  # two blank images are not one picture
+        return PixelDigest(exact.hexdigest()[:32])
+    profiles = sorted(min(each.tobytes(), each[::-1].tobytes()) for each in sums)
+    return PixelDigest(exact.hexdigest()[:32], hashlib.sha256(b"".join(profiles)).hexdigest()[:32])

@@ -16,6 +16,7 @@ log = logging.getLogger("cemnode.pipeline.worker")
 
 
 def main() -> None:
+    """Take a state and then tasks from the pipe whose descriptor is the first argument."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd signals every process of a service
     configure_logging()
     with importing():  # while the parent is busy with its own

@@ -5,8 +5,10 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing import Pipe
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -18,6 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 TASK_SECONDS = 900  # the papers' networks take minutes on one core
+STOPPED_SECONDS = 5  # that a process may stay stopped by a signal while it has a task
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -26,10 +29,12 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         """The processes begin their imports at once; `start` completes them."""
-        self.count, self._closing = count, threading.Event()
+        self.count = count
+        self._closing = threading.Event()
         self._all = [_Process(self._closing) for _ in range(count)]
         self._idle: SimpleQueue[_Process] = SimpleQueue()
         self._threads = ThreadPoolExecutor(count, "task")
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
     def start(self, state: Any) -> None:
         """Each process gets a copy of `state`, and calls its `prepare`."""
@@ -48,12 +53,18 @@ class Workers:
             raise WorkersUnavailable("the node is stopping") from error
 
     def close(self) -> None:
+        """End the processes at once. Tasks that are not done raise `WorkersUnavailable`."""
         self._closing.set()
         for process in self._all:
             process.kill()
         self._threads.shutdown()
         for process in self._all:
             process.reap()
+
+    def _watch(self) -> None:
+        while not self._closing.wait(1):
+            for process in self._all:
+                process.end_if_stuck()
 
     def _run(self, call: tuple[Any, ...]) -> Any:
         process = self._idle.get()
@@ -68,7 +79,10 @@ class Workers:
 
 class _Process:
     def __init__(self, closing: threading.Event) -> None:
-        self._closing, self._is_prepared = closing, False
+        self._closing = closing
+        self._is_prepared = False
+        self._deadline: float | None = None  # of the task in hand
+        self._stopped_seconds = 0
         self._spawn()
 
     def prepare(self, state: Any) -> "_Process":
@@ -89,20 +103,32 @@ class _Process:
         return self
 
     def ask(self, message: Any) -> Any:
+        deadline = self._deadline = time.monotonic() + TASK_SECONDS
         try:
             self._pipe.send(message)
-            if not self._pipe.poll(TASK_SECONDS):
-                self._child.send_signal(signal.SIGALRM)
-                raise TimeoutError
             succeeded, answer = self._pipe.recv()
         except (EOFError, OSError):
-            status = self.reap()
+            is_late = self.reap() == -signal.SIGALRM or time.monotonic() > deadline
             if self._closing.is_set():
                 raise WorkersUnavailable("the node is stopping") from None
-            raise WorkerDied("took too long" if status == -signal.SIGALRM else "crashed") from None
+            raise WorkerDied("took too long" if is_late else "crashed") from None
+        finally:
+            self._deadline = None
         if not succeeded:
             raise answer
         return answer
+
+    def end_if_stuck(self) -> None:
+        """Called once a second. A stopped process cannot heed its own alarm."""
+        deadline = self._deadline
+        is_stopped = False
+        with suppress(ChildProcessError):
+            flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
+            is_stopped = bool(deadline and os.waitid(os.P_PID, self._child.pid, flags))
+        self._stopped_seconds = self._stopped_seconds + 1 if is_stopped else 0
+        if self._stopped_seconds > STOPPED_SECONDS or (deadline and time.monotonic() > deadline):
+            self._stopped_seconds = 0
+            self.kill()
 
     def kill(self) -> None:
         self._child.kill()

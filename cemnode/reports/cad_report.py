@@ -3,13 +3,14 @@
 highdicom's content sequences reject by-reference items, so its items hang in plain data sets.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
 
+from cemnode import __version__
 from cemnode.analysis.manifest import Manifest
 from cemnode.analysis.results import Finding, StudyResult
 from cemnode.reports import codes, wording
@@ -22,16 +23,19 @@ from cemnode.reports.document import (
     SELECTED,
     box_polyline,
     document,
+    image_item,
     language_item,
     library_entries,
 )
-from cemnode.reports.identity import Series
+from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
-from cemnode.reports.source import item
+from cemnode.reports.source import Reference, item
+from cemnode.study.header import PRODUCT
 
 # CID 6014 has no term for enhancement. This is its code for a mass-like spot in one image.
 DENSITY = sct("129793001", "Mammography breast density")
+NONE_SUCCEEDED = dcm("111245", "No algorithms succeeded; without findings")
 MUST_SHOW = dcm("111150", "Presentation Required: Rendering device is expected to present")
 
 
@@ -63,21 +67,40 @@ _ANALYSES = _Algorithms(
 
 def build(report: Report) -> list[Dataset]:
     """The one CAD report of a result."""
-    entries = [_node(entry) for entry in library_entries(report, codes.BREASTS)]
-    for entry in entries:
-        del entry.ConceptNameCodeSequence  # TID 4020 gives an image none
     sections = [
-        language_item(),
-        _container(codes.IMAGE_LIBRARY, CONTAINS, entries),
         _summary(report),
         _performed(report, _DETECTIONS, report.models.detector.manifest),
         _performed(report, _ANALYSES, report.models.classifier.manifest),
     ]
+    library = library_entries(report, codes.BREASTS)
+    return [_report(report.edition, library, sections, report.evidence)]
+
+
+def build_not_attempted(edition: Edition, text: str, images: Sequence[Reference]) -> Dataset:
+    """A CAD report in which no algorithm stands for `images`, and `text` says why."""
+    status = dcm("111225", "Not Attempted")
+    sections = [
+        _described(NONE_SUCCEEDED, text, _algorithm(PRODUCT, __version__)),
+        sr.CodeContentItem(_DETECTIONS.summary, status, CONTAINS),
+        sr.CodeContentItem(_ANALYSES.summary, status, CONTAINS),
+    ]
+    return _report(edition, [image_item(image, CONTAINS) for image in images], sections, images)
+
+
+def _report(
+    edition: Edition,
+    library: Iterable[sr.ContentItem],
+    sections: Iterable[Dataset],
+    evidence: Sequence[Reference],
+) -> Dataset:
+    entries = [_node(entry) for entry in library]
+    for entry in entries:
+        del entry.ConceptNameCodeSequence  # TID 4020 gives an image none
     root = sr.ContainerContentItem(
         dcm("111036", "Mammography CAD Report"), is_content_continuous=False, template_id="4000"
     )
-    series = Series.new(report.edition, OutputKind.CAD_SR)
-    return [document(series, _node(root, sections), report.sources.values())]
+    children = [language_item(), _container(codes.IMAGE_LIBRARY, CONTAINS, entries), *sections]
+    return document(Series.new(edition, OutputKind.CAD_SR), _node(root, children), evidence)
 
 
 def _summary(report: Report) -> Dataset:
@@ -90,21 +113,21 @@ def _summary(report: Report) -> Dataset:
         for view in report.result.views
         for mark in view.marks
     ]
-    text = sr.TextContentItem(
-        dcm("111033", "Impression Description"), wording.as_text(report), PROPERTY
-    )
-    summary = sr.CodeContentItem(
-        dcm("111017", "CAD Processing and Findings Summary"),
-        _outcome(report.result, bool(impressions)),
-        CONTAINS,
-    )
-    return _node(summary, [text, *_algorithm(report.models.detector.manifest), *impressions])
+    detector = report.models.detector.manifest
+    children = [*_algorithm(detector.name, detector.version), *impressions]
+    return _described(_outcome(report.result, bool(impressions)), wording.as_text(report), children)
+
+
+def _described(outcome: sr.CodedConcept, text: str, children: Iterable[Dataset]) -> Dataset:
+    name = dcm("111017", "CAD Processing and Findings Summary")
+    description = sr.TextContentItem(dcm("111033", "Impression Description"), text, PROPERTY)
+    return _node(sr.CodeContentItem(name, outcome, CONTAINS), [description, *children])
 
 
 def _outcome(result: StudyResult, has_marks: bool) -> sr.CodedConcept:
     ending = "with findings" if has_marks else "without findings"
     if not result.views:
-        return dcm("111245", "No algorithms succeeded; without findings")
+        return NONE_SUCCEEDED
     if result.not_assessed:
         return dcm("111244" if has_marks else "111243", f"Not all algorithms succeeded; {ending}")
     return dcm("111242" if has_marks else "111241", f"All algorithms succeeded; {ending}")
@@ -115,6 +138,7 @@ def _finding(report: Report, uid: str, mark: Finding) -> Dataset:
         place = sr.ScoordContentItem(name, graphic_type, points, relationship_type=PROPERTY)
         return _node(place, [_library_reference(report, uid, SELECTED)])
 
+    detector = report.models.detector.manifest
     corners = box_polyline(mark.box)
     certainty = sr.NumContentItem(
         dcm("111012", "Certainty of Finding"),
@@ -124,7 +148,7 @@ def _finding(report: Report, uid: str, mark: Finding) -> Dataset:
     )
     children = [
         _must_show(),
-        *_algorithm(report.models.detector.manifest),
+        *_algorithm(detector.name, detector.version),
         certainty,
         located(dcm("111010", "Center"), "POINT", corners[:4].mean(0, keepdims=True)),
         located(dcm("111041", "Outline"), "POLYLINE", corners),
@@ -144,14 +168,14 @@ def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dat
     containers = []
     for name, uids in ((concepts.successful, done), (concepts.failed, failed)):
         if images := [_library_reference(report, uid, PROPERTY) for uid in uids]:
-            entry = _node(task, [*_algorithm(manifest), *images])
+            entry = _node(task, [*_algorithm(manifest.name, manifest.version), *images])
             containers.append(_container(name, INFERRED, [entry]))
     return _node(sr.CodeContentItem(concepts.summary, status, CONTAINS), containers)
 
 
-def _algorithm(manifest: Manifest) -> Iterator[Dataset]:
-    yield sr.TextContentItem(dcm("111001", "Algorithm Name"), manifest.name, PROPERTY)
-    yield sr.TextContentItem(dcm("111003", "Algorithm Version"), manifest.version, PROPERTY)
+def _algorithm(name: str, version: str) -> Iterator[Dataset]:
+    yield sr.TextContentItem(dcm("111001", "Algorithm Name"), name, PROPERTY)
+    yield sr.TextContentItem(dcm("111003", "Algorithm Version"), version, PROPERTY)
 
 
 def _must_show() -> Dataset:

@@ -12,9 +12,8 @@ from cemnode.analysis.results import Box
 from cemnode.reports import codes
 from cemnode.reports.codes import dcm
 from cemnode.reports.identity import Series, references
-from cemnode.reports.kinds import SOP_CLASSES
 from cemnode.reports.report import Report
-from cemnode.reports.source import series_of, valid_orientation
+from cemnode.reports.source import Reference, valid_orientation
 from cemnode.study.header import Header
 
 CONTAINS = sr.RelationshipTypeValues.CONTAINS
@@ -25,24 +24,32 @@ INFERRED = sr.RelationshipTypeValues.INFERRED_FROM
 SELECTED = sr.RelationshipTypeValues.SELECTED_FROM
 
 
-def document(series: Series, root: Dataset, images: Iterable[Header]) -> Dataset:
+def document(series: Series, root: Dataset, images: Iterable[Reference]) -> Dataset:
     """The Structured Report of `series`, with the content tree `root` and `images` as evidence."""
-    study_uid = series.edition.study_uid
-    # highdicom has no class for a CAD report, and its others copy the whole tree, which is slow.
-    result = hd.SOPClass(
-        study_instance_uid=study_uid,
-        sop_class_uid=SOP_CLASSES[series.kind],
-        modality="SR",
-        transfer_syntax_uid=ExplicitVRLittleEndian,
-        **series.instance_arguments(1),
-    )
-    result.update(root)
+    result = header_and_content(series, "SR", root, images)
     result.CompletionFlag = "COMPLETE"
     result.VerificationFlag = "UNVERIFIED"
     result.PreliminaryFlag = "PRELIMINARY"
     result.PerformedProcedureCodeSequence = []
+    return result
+
+
+def header_and_content(
+    series: Series, modality: str, root: Dataset, evidence: Iterable[Reference]
+) -> Dataset:
+    """What a Structured Report and a Key Object Selection document have in common."""
+    study_uid = series.edition.study_uid
+    # highdicom has no class for a CAD report, and its others copy the whole tree, which is slow.
+    result = hd.SOPClass(
+        study_instance_uid=study_uid,
+        sop_class_uid=series.sop_class_uid,
+        modality=modality,
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+        **series.instance_arguments(1),
+    )
+    result.update(root)
     result.ReferencedPerformedProcedureStepSequence = []
-    if evidence := [(series_of(image), image.sop_class_uid, image.uid) for image in images]:
+    if evidence := list(evidence):
         result.CurrentRequestedProcedureEvidenceSequence = [references(study_uid, evidence)]
     return series.sign(result)
 
@@ -59,10 +66,12 @@ def language_item() -> sr.ContentItem:
     return sr.CodeContentItem(codes.LANGUAGE, codes.ENGLISH, MODIFIER)
 
 
-def image_item(header: Header, relationship: sr.RelationshipTypeValues) -> sr.ContentItem:
+def image_item(
+    image: Header | Reference, relationship: sr.RelationshipTypeValues
+) -> sr.ContentItem:
     """A reference to a source image."""
     return sr.ImageContentItem(
-        codes.SOURCE, header.sop_class_uid, header.uid, relationship_type=relationship
+        codes.SOURCE, image.sop_class_uid, image.uid, relationship_type=relationship
     )
 
 

@@ -10,17 +10,19 @@ from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from cemnode import __version__
-from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.kinds import REJECTION_NOTE_CLASS, SOP_CLASSES, Issued, NoteKind, OutputKind
 from cemnode.reports.source import item
+from cemnode.study.header import PRODUCT
 
-PRODUCT = "cemnode"
 _TITLES = {
     OutputKind.SR: "report",
     OutputKind.HEATMAP: "heat maps",
     OutputKind.CAD_SR: "CAD report",
     OutputKind.GSPS: "marks",
+    NoteKind.REJECTION: "rejection note",
 }
 _SERIES_PER_VERSION = 10
+_NOTE_SERIES = 9  # the last of its version
 
 
 @dataclass(frozen=True)
@@ -40,22 +42,28 @@ class Series:
     """A series of outputs of one kind and version."""
 
     edition: Edition
-    kind: OutputKind
+    kind: OutputKind | NoteKind
     uid: str
     number: int
     description: str
 
     @classmethod
-    def new(cls, edition: Edition, kind: OutputKind, offset: int = 0) -> "Series":
+    def new(cls, edition: Edition, kind: OutputKind | NoteKind, offset: int = 0) -> "Series":
         """A series with a new UID. `offset` numbers the further series of a kind.
 
         Later versions have higher series numbers.
         """
         first = 9000 + _SERIES_PER_VERSION * edition.version
-        number = first + list(OutputKind).index(kind) + offset
+        place = list(OutputKind).index(kind) if isinstance(kind, OutputKind) else _NOTE_SERIES
+        number = first + place + offset
         words = PRODUCT, _TITLES[kind], f"v{edition.version}", edition.state, "(research use only)"
         description = " ".join(word for word in words if word)
         return cls(edition, kind, generate_uid(prefix=None), number, description)
+
+    @property
+    def sop_class_uid(self) -> str:
+        """The SOP class of its objects."""
+        return SOP_CLASSES[self.kind] if isinstance(self.kind, OutputKind) else REJECTION_NOTE_CLASS
 
     def instance_arguments(self, instance_number: int) -> dict[str, Any]:
         """What highdicom's constructors need for a new object of this series."""

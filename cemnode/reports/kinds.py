@@ -13,6 +13,22 @@ class OutputKind(StrEnum):
     GSPS = "gsps"
 
 
+class NoteKind(StrEnum):
+    """The objects that are about other outputs, and hold no result."""
+
+    REJECTION = "rejection_note"
+
+
+class WithdrawalCause(StrEnum):
+    """Why a result was taken back. The values are stored."""
+
+    ADMIN = "admin"
+    PATIENT_IN_DOUBT = "patient_in_doubt"
+    OTHER_PATIENT = "other_patient"
+    IMAGES = "images"
+
+
+REJECTION_NOTE_CLASS = "1.2.840.10008.5.1.4.1.1.88.59"
 SOP_CLASSES = {
     OutputKind.SR: "1.2.840.10008.5.1.4.1.1.88.34",
     OutputKind.HEATMAP: "1.2.840.10008.5.1.4.1.1.7",
@@ -26,7 +42,7 @@ DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
 class Issued:
     """The kind and UIDs of an object that the node made."""
 
-    kind: OutputKind
+    kind: OutputKind | NoteKind
     sop_class_uid: str
     sop_instance_uid: str
     series_uid: str

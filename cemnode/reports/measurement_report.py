@@ -3,7 +3,7 @@
 Only marks are measurement groups. OHIF shows nothing of a report that has a group without a region.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 from highdicom import sr
@@ -26,10 +26,11 @@ from cemnode.reports.document import (
     library_entries,
     with_children,
 )
-from cemnode.reports.identity import PRODUCT, Series
+from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
-from cemnode.study.header import Header
+from cemnode.reports.source import Reference
+from cemnode.study.header import PRODUCT, Header
 
 # OHIF draws the regions of the first, or a black screen if there are none. The second it prints.
 TITLE_WITH_MARKS = dcm("126000", "Imaging Measurement Report")
@@ -38,26 +39,44 @@ TITLE_WITHOUT_MARKS = dcm("126001", "Oncology Measurement Report")
 
 def build(report: Report) -> list[Dataset]:
     """The one report of a result."""
-    texts = [
-        sr.TextContentItem(private(heading), text, CONTAINS)
-        for heading, text in wording.statements(report).items()
-    ]
+    summary = [*_texts(wording.statements(report)), *_evaluations(report)]
+    library = library_entries(report, codes.SIDES)
+    return [_report(report.edition, summary, _mark_groups(report), library, report.evidence)]
+
+
+def build_without_findings(
+    edition: Edition, statements: Mapping[wording.Heading, str], images: Sequence[Reference]
+) -> Dataset:
+    """A report that holds only `statements` about `images`."""
+    library = [image_item(image, CONTAINS) for image in images]
+    return _report(edition, _texts(statements), [], library, images)
+
+
+def _report(
+    edition: Edition,
+    summary: Sequence[sr.ContentItem],
+    groups: Sequence[sr.ContentItem],
+    library: Sequence[sr.ContentItem],
+    evidence: Sequence[Reference],
+) -> Dataset:
     # Plain viewers show a report from the top, so the summary goes ahead of the library.
-    summary = _container(codes.QUALITATIVE_EVALUATIONS, [*texts, *_evaluations(report)])
-    sections = [*_context(), summary]
-    if groups := _mark_groups(report):
+    sections = [*_context(), _container(codes.QUALITATIVE_EVALUATIONS, summary)]
+    if groups:
         sections.append(_container(dcm("126010", "Imaging Measurements"), groups))
-    images = _container(dcm("126200", "Image Library Group"), library_entries(report, codes.SIDES))
+    images = _container(dcm("126200", "Image Library Group"), library)
     sections.append(_container(codes.IMAGE_LIBRARY, [images]))
 
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
-    series = Series.new(report.edition, OutputKind.SR)
-    result = document(series, with_children(root, sections), report.sources.values())
+    result = document(Series.new(edition, OutputKind.SR), with_children(root, sections), evidence)
     result.CodingSchemeIdentificationSequence = [
         CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name="cemnode private codes")
     ]
-    return [result]
+    return result
+
+
+def _texts(statements: Mapping[wording.Heading, str]) -> list[sr.ContentItem]:
+    return [sr.TextContentItem(private(h), text, CONTAINS) for h, text in statements.items()]
 
 
 def _context() -> Iterator[sr.ContentItem]:

@@ -9,7 +9,7 @@ from io import BytesIO
 from pydicom import Dataset
 
 from cemnode.errors import CemnodeError, InternalError, TransientError
-from cemnode.reports.kinds import SOP_CLASSES, Issued, OutputKind
+from cemnode.reports.kinds import SOP_CLASSES, Issued, NoteKind, OutputKind
 from cemnode.reports.report import Report
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class Output:
     content: bytes = field(repr=False)  # a DICOM file
 
     @property
-    def kind(self) -> OutputKind:
+    def kind(self) -> OutputKind | NoteKind:
         """Which of the outputs it is."""
         return self.identity.kind
 
@@ -35,6 +35,9 @@ class OutputFailure:
 
     kind: OutputKind
     reason: str
+
+    def __str__(self) -> str:
+        return f"the {self.kind} output could not be built: {self.reason}"
 
 
 @cache
@@ -60,7 +63,7 @@ def load_builders() -> dict[OutputKind, Callable[[Report], Iterable[Dataset]]]:
 def build_outputs(
     report: Report,
     kinds: Collection[OutputKind],
-    on_failure: Callable[[OutputFailure], None] | None = None,
+    on_failure: Callable[[OutputFailure], None],
 ) -> Iterator[Output]:
     """The objects of each of `kinds`, the report first.
 
@@ -83,14 +86,13 @@ def build_outputs(
             if failed == set(kinds):
                 raise
             log.exception("study %r lacks its %s output", report.result.study_instance_uid, kind)
-            if on_failure:
-                reason = error if isinstance(error, CemnodeError) else InternalError.of(error)
-                on_failure(OutputFailure(kind, str(reason)))
+            reason = error if isinstance(error, CemnodeError) else InternalError.of(error)
+            on_failure(OutputFailure(kind, str(reason)))
         else:
             yield from outputs
 
 
-def encode_outputs(kind: OutputKind, datasets: Iterable[Dataset]) -> Iterator[Output]:
+def encode_outputs(kind: OutputKind | NoteKind, datasets: Iterable[Dataset]) -> Iterator[Output]:
     """The data sets of one kind as named DICOM files."""
     for number, dataset in enumerate(datasets, 1):
         dataset.save_as(encoded := BytesIO(), enforce_file_format=True)

@@ -12,7 +12,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ViewAnalysis
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import Issued
-from cemnode.reports.source import patient_and_study
+from cemnode.reports.source import Reference, patient_and_study
 from cemnode.study.header import Header
 
 
@@ -34,16 +34,22 @@ class Report(Contents):
 
     models: Models
     sources: Mapping[str, Header]  # by UID, REC images first
+    subject: Dataset  # the header whose patient and study the outputs take
     read_attributes: Callable[[str], Dataset]  # by UID
+
+    @property
+    def evidence(self) -> list[Reference]:
+        """The source images, as a report lists them."""
+        return [Reference.to(header) for header in self.sources.values()]
 
     @cached_property
     def edition(self) -> Edition:
-        """This version of the result, for the patient and study of the first source."""
+        """This version of the result, for the patient and study of `subject`."""
         state = ""
         if not self.result.views:
             state = "NOT ANALYSED"
         elif self.result.has_gaps:
             state = "INCOMPLETE"
-        subject = patient_and_study(self.read_attributes(next(iter(self.sources))))
+        subject = patient_and_study(self.subject)
         study_uid = self.result.study_instance_uid
         return Edition(study_uid, subject, self.version, state, self.predecessors, self.created)

@@ -1,8 +1,11 @@
 """What outputs take from source headers, which may lack or garble it."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
+from pydantic import BaseModel
 from pydicom import Dataset
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
@@ -33,6 +36,46 @@ ISSUER_SEQUENCES = {
         "UniversalEntityIDType",
     ),
 }
+
+
+class Reference(NamedTuple):
+    """Where in a study an object is."""
+
+    series_uid: str
+    sop_class_uid: str
+    uid: str
+
+    @classmethod
+    def to(cls, image: Header) -> "Reference":
+        """The reference to a source image."""
+        return cls(series_of(image), image.sop_class_uid, image.uid)
+
+
+class Subject(BaseModel):
+    """Whom and which images a result was about, so that it can be withdrawn when they are gone.
+
+    It is stored as JSON, so fields are only ever added.
+    """
+
+    attributes: dict[str, str | dict[str, str]] = {}  # by keyword; a dict is a sequence's one item
+    images: tuple[Reference, ...] = ()
+
+    @classmethod
+    def of(cls, source: Dataset, images: Iterable[Reference]) -> "Subject":
+        """Take the patient and study from the header `source`."""
+        attributes: dict[str, str | dict[str, str]] = {}
+        for element in (valid := patient_and_study(source)):
+            if element.VR == "SQ":
+                attributes[element.keyword] = {e.keyword: str(e.value) for e in element.value[0]}
+            else:
+                attributes[element.keyword] = text(valid, element.keyword)
+        return cls(attributes=attributes, images=tuple(images))
+
+    def as_dataset(self) -> Dataset:
+        """The attributes as `patient_and_study` gave them."""
+        return item(
+            **{k: [item(**v)] if isinstance(v, dict) else v for k, v in self.attributes.items()}
+        )
 
 
 def patient_and_study(source: Dataset) -> Dataset:

@@ -1,11 +1,12 @@
 """The sentences of a report. Every output takes them from here, so that none reassures falsely."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import NOTICE, Finding, StudyResult
+from cemnode.reports.kinds import WithdrawalCause
 from cemnode.reports.report import Report
 from cemnode.study.roles import Role
 
@@ -15,6 +16,13 @@ SCORE_MEANING = (
     "Suspicion scores rank areas from 0 to 1. They do not give this patient's risk: "
     "cancers are far more common in the training data than in practice."
 )
+WITHDRAWN = "WITHDRAWN"
+_CAUSES = {
+    WithdrawalCause.ADMIN: "An administrator took them back.",
+    WithdrawalCause.PATIENT_IN_DOUBT: "It is in doubt whose images they were made from.",
+    WithdrawalCause.OTHER_PATIENT: "They were made from images filed under wrong patient details.",
+    WithdrawalCause.IMAGES: "The images that they were made from were rejected or corrected.",
+}
 
 
 class Heading(Enum):
@@ -42,7 +50,7 @@ class Heading(Enum):
 def statements(report: Report) -> dict[Heading, str]:
     """The statements that apply to a result, the most important first."""
     result = report.result
-    replaces = f"Version {report.version} replaces all earlier ones." if report.version > 1 else ""
+    replaces = _replaces(report.version) if report.version > 1 else ""
     said = {
         Heading.RESULT: headline(result),
         Heading.NOTICE: NOTICE,
@@ -66,8 +74,33 @@ def as_text(report: Report, headings: Sequence[Heading] = (), limit: int = 1 << 
     Without `headings` it gives them all.
     """
     said = statements(report)
-    lines = [heading.before(said[heading]) for heading in headings or said if heading in said]
-    return shortened("\r\n".join(lines), limit)
+    return shortened(as_lines({h: said[h] for h in headings or said if h in said}), limit)
+
+
+def as_lines(said: Mapping[Heading, str]) -> str:
+    """Statements as DICOM text, a line each."""
+    return "\r\n".join(heading.before(text) for heading, text in said.items())
+
+
+def withdrawal_statements(version: int, cause: WithdrawalCause) -> dict[Heading, str]:
+    """All that a withdrawal says."""
+    return {
+        Heading.RESULT: withdrawal_headline(cause),
+        Heading.NOTICE: NOTICE,
+        Heading.REPLACES: _replaces(version),
+    }
+
+
+def withdrawal_headline(cause: WithdrawalCause) -> str:
+    """What to make of a withdrawn result, and why it was withdrawn."""
+    return (
+        f"{WITHDRAWN}: do not use the earlier cemnode results of this study. {_CAUSES[cause]} "
+        "Both breasts: NOT ASSESSED."
+    )
+
+
+def _replaces(version: int) -> str:
+    return f"Version {version} replaces all earlier ones."
 
 
 def shortened(text: str, limit: int) -> str:

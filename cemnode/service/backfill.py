@@ -6,22 +6,39 @@ Live studies thus wait behind one at most. The node's own records say where to r
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
+
+from pydicom import Dataset
+from pydicom.uid import KeyObjectSelectionDocumentStorage
 
 from cemnode.config import Config
 from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc
-from cemnode.reports.identity import PRODUCT
 from cemnode.store.data_folder import Store
-from cemnode.store.tables import Request
+from cemnode.store.sql.tables import Request
 from cemnode.study.attributes import text
+from cemnode.study.header import PRODUCT
+from cemnode.study.patient import Patient
 from cemnode.study.roles import classify
 
 POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 900
 
 
+class Outcome(StrEnum):
+    """What became of a study that has no state in the node to show for it."""
+
+    NOT_CEM = "not CEM"
+    ERASED = "of erased patients"
+    DONE_BEFORE = "done before"
+    TO_SEND = "to send"
+    DELETED = "deleted"
+
+
 @dataclass(frozen=True)
 class Backfill:
+    """With `dry_run`, nothing is sent."""
+
     config: Config
     data: Store
     orthanc: Orthanc
@@ -29,34 +46,40 @@ class Backfill:
     dry_run: bool
 
     def one_study(self, orthanc_id: str, uid: str) -> str:
-        """What became of it, in a word or two."""
+        """Send one study through the node. Returns an `Outcome`, or the study's state."""
         headers = self.orthanc.headers(orthanc_id)
-        cem = {
-            instance: text(header, "SOPInstanceUID")
-            for instance, header in headers.items()
-            if classify(header, self.config.rules).is_cem
-        }
+        cem = {i: h for i, h in headers.items() if classify(h, self.config.rules).is_cem}
         if not cem:
-            return "not CEM"
+            return Outcome.NOT_CEM
+        cem = {instance: header for instance, header in cem.items() if not self._is_erased(header)}
+        if not cem:
+            return Outcome.ERASED
+        # Any Key Object Selection may be a rejection note, so these go too, and go first.
+        wanted = {i: h for i, h in headers.items() if _is_foreign_selection(h)} | cem
         study = self.data.studies.find(uid)
         known = {image.uid for image in self.data.images.of(study)} if study else set()
-        unsent = [instance for instance, image_uid in cem.items() if image_uid not in known]
+        unsent = [i for i, header in wanted.items() if text(header, "SOPInstanceUID") not in known]
         has_results = any(
-            text(header, "Manufacturer") == PRODUCT and text(header, "Modality") != "MG"
+            text(header, "Manufacturer") == PRODUCT and text(header, "Modality") not in ("MG", "KO")
             for header in headers.values()
         )
         is_open = study and (unsent or study.waiting)
         is_new = not (study or has_results or self.data.studies.was_reported(uid))
-        if not (is_open or is_new):
-            return "done before"
+        if not (is_open or is_new) or (study and study.is_stale):
+            return Outcome.DONE_BEFORE
         if self.dry_run:
-            return "to send"
+            return Outcome.TO_SEND
         if unsent:
             self._send(unsent)
         self.data.studies.request(uid, Request.NOW, "backfill")
         self._wait("analysed", lambda: not getattr(self.data.studies.find(uid), "waiting", False))
         self._wait("delivered", lambda: not self.data.outbox.has_pending(uid))
-        return getattr(self.data.studies.find(uid), "status", "deleted")
+        return getattr(self.data.studies.find(uid), "status", Outcome.DELETED)
+
+    def _is_erased(self, header: Dataset) -> bool:
+        patient = Patient.from_dataset(header)
+        with self.data.database.read() as session:
+            return self.data.patients.is_erased(session, patient.id, patient.issuer)
 
     def _send(self, instances: list[str]) -> None:
         if self.data.images.spool.free_bytes() < self.spare_bytes:
@@ -79,3 +102,8 @@ class Backfill:
                     "see cemnode studies list, and repeat the command"
                 )
             time.sleep(POLL_SECONDS)
+
+
+def _is_foreign_selection(header: Dataset) -> bool:
+    is_selection = text(header, "SOPClassUID") == KeyObjectSelectionDocumentStorage
+    return is_selection and text(header, "ManufacturerModelName") != PRODUCT

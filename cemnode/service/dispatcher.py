@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from cemnode.analysis.aggregate import failed
 from cemnode.errors import TransientError
+from cemnode.service.metrics import Failure
 from cemnode.service.processor import Processor
-from cemnode.store.studies import Conclusion
-from cemnode.store.tables import Study
+from cemnode.store.sql.tables import Study
 
 LOOK_AGAIN_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 60
@@ -26,8 +26,12 @@ class _Setback:
 
 
 class Dispatcher:
+    """Runs up to `room` studies at once, and calls `on_free` whenever one ends."""
+
     def __init__(self, processor: Processor, room: int) -> None:
-        self._processor, self._data, self._room = processor, processor.data, room
+        self._processor = processor
+        self._data = processor.data
+        self._room = room
         self._threads = ThreadPoolExecutor(room, "study")
         self._running: set[str] = set()
         self._setbacks: dict[str, _Setback] = {}
@@ -35,31 +39,34 @@ class Dispatcher:
         self.on_free: Callable[[], None] = lambda: None
 
     def start(self, study: Study) -> bool:
+        """Take up a study unless it is under way or set back. False if there is no room."""
         if self._is_stopping or len(self._running) >= self._room:
             return False
         setback = self._setbacks.get(study.uid)
-        if study.uid not in self._running and not (setback and setback.until > time.time()):
+        if study.uid not in self._running and not (setback and setback.until > time.monotonic()):
             self._running.add(study.uid)
             self._threads.submit(self._run, study)
         return True
 
     def interrupt(self) -> None:
-        """Studies that are under way go back to waiting."""
+        """End the workers. Studies that are under way go back to waiting."""
         self._is_stopping = True
         self._processor.pipeline.workers.close()
 
     def close(self) -> None:
+        """Wait for the studies that are under way."""
         self._threads.shutdown()
 
     def _run(self, study: Study) -> None:
-        now, earlier = time.time(), self._setbacks.pop(study.uid, _Setback(0))
+        now = time.monotonic()
+        earlier = self._setbacks.pop(study.uid, _Setback(0))
         for uid, setback in self._setbacks.copy().items():  # of studies that others finished
             if setback.until < now - LONGEST_PAUSE_SECONDS:
                 self._setbacks.pop(uid, None)
         try:
             with self._data.leases.taking(f"study {study.id}") as taken:
                 current = self._data.studies.find(study.uid)
-                if taken and current and current.waiting and current.revision == study.revision:
+                if taken and current and _is_as_seen(current, study):
                     self._process(current, earlier.failing_since or now)
                 elif not taken:
                     self._setbacks[study.uid] = _Setback(now + LOOK_AGAIN_SECONDS)
@@ -76,12 +83,17 @@ class Dispatcher:
         except TransientError as error:
             if self._is_stopping:
                 return
-            lasted = time.time() - failing_since
+            lasted = time.monotonic() - failing_since
             if lasted > PATIENCE_SECONDS:
-                self._processor.conclude(study, Conclusion(failed(study.uid, str(error))))
+                self._processor.give_up(study, failed(study.uid, str(error)))
                 return
             pause = min(max(lasted, LOOK_AGAIN_SECONDS), LONGEST_PAUSE_SECONDS)
-            self._setbacks[study.uid] = _Setback(time.time() + pause, failing_since)
+            self._setbacks[study.uid] = _Setback(time.monotonic() + pause, failing_since)
             log.warning("study %r will be tried again: %s", study.uid, error)
-            self._processor.metrics.failure("analysis delayed")
+            self._processor.metrics.failure(Failure.ANALYSIS_DELAYED)
             self._data.studies.delay(study, f"will be tried again: {error}")
+
+
+def _is_as_seen(current: Study, seen: Study) -> bool:
+    revisions = seen.revision, seen.checked_revision
+    return current.waiting and (current.revision, current.checked_revision) == revisions

@@ -1,15 +1,16 @@
 """Deadlines that no other part watches."""
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 
 from cemnode.config import Config
-from cemnode.store.data_folder import Store
+from cemnode.store.data_folder import Store, keep_reserve, release_reserve
 from cemnode.store.retention import BATCH
 
 LONGEST_PAUSE_SECONDS = 60
-SECONDS_BETWEEN_SWEEPS = 6 * 3600
+SECONDS_BETWEEN_SWEEPS = 3600
 YOUNGEST_SWEPT_SECONDS = 3600  # a younger file may be about to get its row
 
 log = logging.getLogger(__name__)
@@ -17,27 +18,34 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Housekeeping:
+    """Retention, results for destinations that are gone, and files that a crash left."""
+
     config: Config
     data: Store
-    _swept_at: float = 0
+    _swept_at: float = -math.inf
 
     def step(self) -> float:
-        node, data = self.config.node, self.data
-        age, deleted = node.retention_days * 86_400, 0
+        """Do what is due. Returns the seconds until the next look."""
+        node = self.config.node
+        data = self.data
+        age = node.retention_days * 86_400
+        deleted = 0
+        release_reserve(node.data_dir)
         with data.leases.taking("housekeeping") as taken:
             if taken:
                 for name in data.outbox.abandoned(self.config):
                     data.outbox.postpone(name, "it is no longer a destination", node.retry_seconds)
                 deleted = data.retention.expire(age, "retention_days" in node.model_fields_set)
-                if time.time() - self._swept_at > SECONDS_BETWEEN_SWEEPS:
-                    self._sweep(age)
+                if time.monotonic() - self._swept_at > SECONDS_BETWEEN_SWEEPS:
+                    self._sweep()
+                keep_reserve(node.data_dir)
         if deleted:
             log.info("deleted %d studies at the end of their retention", deleted)
         return 0 if deleted == BATCH else min(max(age / 2, 1), LONGEST_PAUSE_SECONDS)
 
-    def _sweep(self, age: float) -> None:
+    def _sweep(self) -> None:
         self.data.leases.remove_lapsed()
-        self.data.retention.sweep(max(age, YOUNGEST_SWEPT_SECONDS))
+        self.data.retention.sweep(YOUNGEST_SWEPT_SECONDS)
         for spool in (self.data.images.spool, self.data.outbox.spool):
             spool.remove_drafts(YOUNGEST_SWEPT_SECONDS + self.config.limits.idle_seconds)
-        self._swept_at = time.time()
+        self._swept_at = time.monotonic()

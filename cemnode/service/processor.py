@@ -1,90 +1,155 @@
-"""Analyse a stored study, and queue a new version of its result if that is due."""
+"""Analyse a stored study, and conclude what that calls for."""
 
 import logging
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from sqlalchemy.exc import SQLAlchemyError
+
+from cemnode.analysis.results import Status, StudyResult
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, TransientError
-from cemnode.pipeline.files import ImageFile
-from cemnode.pipeline.study import Pipeline, crashed
-from cemnode.service.metrics import Metrics
-from cemnode.service.spooling import build_into_spool
-from cemnode.service.versions import objection
+from cemnode.errors import CemnodeError, StorageFault, TransientError
+from cemnode.pipeline.study import Pipeline, StudyAnalysis, crashed
+from cemnode.service.metrics import Failure, Metrics, Stage
+from cemnode.service.scheduler import has_waited_enough
+from cemnode.service.stored_files import StoredFiles
+from cemnode.service.versions.issuing import Issuer
+from cemnode.service.versions.planning import Plan, plan_versions
+from cemnode.service.versions.situation import Situation, situation_of
 from cemnode.store.data_folder import Store
-from cemnode.store.history import History
-from cemnode.store.outbox import deliveries_for
+from cemnode.store.sql.database import CommitInDoubt
+from cemnode.store.sql.tables import Request, Study
+from cemnode.store.states import State
 from cemnode.store.studies import Conclusion
-from cemnode.store.tables import Image, OutputFile, Request, Study, Version
-from cemnode.study.reasons import Reason, ReasonCode
-from cemnode.study.roles import Role
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Processor:
+    """Takes one study from its rows to its conclusion."""
+
     config: Config
     data: Store
     pipeline: Pipeline
+    files: StoredFiles
     metrics: Metrics
-    read: Callable[[Path], ImageFile]
     wake_couriers: Callable[[], None]
 
-    def is_complete(self, study: Study) -> bool:
+    def may_be_ready(self, study: Study) -> bool:
+        """Whether to analyse a study before its quiet period is over. If not, that is recorded.
+
+        One with a result is always analysed at once, since its outbox is stopped until then.
+        """
         try:
-            grouping = self.pipeline.group(list(map(self._file, self.data.images.of(study))))
+            if _has_result(study) or self.pipeline.group(self.files.of(study)).has_standard_views:
+                return True
         except CemnodeError:
             return True  # waiting will not mend it, and processing records the reason
-        # A late LE usually has its REC right behind it, which is no cause for two new versions.
-        expects_more = study.status and any(view.may_complete for view in grouping.not_assessed)
-        return grouping.has_standard_views and not expects_more
+        self.data.studies.keep_waiting(study)
+        return False
 
     def process(self, study: Study) -> None:
-        """Raises `TransientError` for what is not the study's fault."""
-        images, history = self.data.images.of(study), self.data.studies.history(study)
+        """Conclude the study, or leave it waiting. Raises `TransientError` and database errors."""
         try:
-            conclusion = self._analyse(study, images, history)
-        except TransientError:
+            self._process(study, self._analyse(study))
+        except (TransientError, SQLAlchemyError):
             raise
         except Exception as error:  # one study must not hold up the queue
-            conclusion = Conclusion(crashed(study.uid, error))
-        self.conclude(study, conclusion)
+            self.give_up(study, crashed(study.uid, error))
 
-    def conclude(self, study: Study, conclusion: Conclusion) -> None:
-        """After a database error the files stay, since the commit may have gone through."""
-        if not self.data.studies.conclude(study, conclusion):
-            for row in conclusion.version.outputs if conclusion.version else []:
-                self.data.outbox.spool.remove(row.file)
-            log.info("study %r changed meanwhile, or another process was quicker", study.uid)
+    def give_up(self, study: Study, failure: StudyResult) -> None:
+        """Record that the study could not be analysed. What was issued is still shown."""
+        conclusion = Conclusion(State.FAILED, failure, is_verified=False)
+        if (current := self.data.studies.history(study).current) and current.result:
+            conclusion = replace(conclusion, result=current.result, note=failure.reasons[0])
+        self._conclude(study, conclusion)
+
+    def _analyse(self, study: Study) -> StudyAnalysis | None:
+        try:
+            with self.metrics.timing(Stage.ANALYSE):
+                files = self.files.of(study, verify=True)
+                return self.pipeline.analyse(files) if files else None
+        except StorageFault:
+            if study.request == Request.WITHDRAW:  # which needs no image
+                return None
+            raise
+
+    def _process(self, study: Study, analysis: StudyAnalysis | None) -> None:
+        history = self.data.studies.history(study)
+        rejections = self.data.disputes.rejections(study)
+        situation = situation_of(study, analysis, history, rejections, self.config)
+        plan = plan_versions(situation)
+        copies = self.files.compared(analysis)
+        if analysis and not self._is_time(study, analysis, plan):
+            self.data.studies.keep_waiting(study, copies)
             return
+
+        issuer = Issuer(self.config, self.pipeline, self.data.outbox.spool, study, situation)
+        try:
+            if plan.withdrawals or plan.result:
+                with self.metrics.timing(Stage.BUILD):
+                    issuer.carry_out(plan)
+            state, result = _what_to_show(study, analysis, situation, plan)
+            candidate = situation.candidate
+            conclusion = Conclusion(
+                state,
+                result,
+                note="; ".join(filter(None, [plan.note, *map(str, issuer.failures)])),
+                versions=issuer.versions,
+                deliveries=issuer.deliveries,
+                lifted=issuer.lifted,
+                copies=copies,
+                listing=candidate.analysis.subject.header.listing if candidate else None,
+            )
+            if not self._conclude(study, conclusion):
+                issuer.discard()
+        except CommitInDoubt:
+            raise  # the files stay, since the commit may have gone through
+        except Exception:
+            issuer.discard()
+            raise
+        self.metrics.failure(Failure.OUTPUT_NOT_BUILT, len(issuer.failures))
+
+    def _is_time(self, study: Study, analysis: StudyAnalysis, plan: Plan) -> bool:
+        """A new result waits for the rest of its study, or of a correction. Nothing else does."""
+        if not plan.result or has_waited_enough(study, self.config.node.quiet_seconds):
+            return True
+        grouping = analysis.grouping
+        # A late LE usually has its REC right behind it, which is no cause for two new versions.
+        expects_more = _has_result(study) and any(o.may_complete for o in grouping.not_assessed)
+        return grouping.has_standard_views and not (expects_more or analysis.acceptance.is_disputed)
+
+    def _conclude(self, study: Study, conclusion: Conclusion) -> bool:
+        if not self.data.studies.conclude(study, conclusion):
+            log.info("study %r changed meanwhile, or another process was quicker", study.uid)
+            return False
         self.wake_couriers()
-        self.metrics.concluded(conclusion.result.status)
-        self.metrics.failure("view not assessed", len(conclusion.result.not_assessed))
+        if result := conclusion.result:
+            self.metrics.concluded(result.status)
+            self.metrics.failure(Failure.VIEW_NOT_ASSESSED, len(result.not_assessed))
         log.info("study %r: %s", study.uid, conclusion)
+        return True
 
-    def _analyse(self, study: Study, images: Sequence[Image], history: History) -> Conclusion:
-        with self.metrics.timing("analyse"):
-            analysis = self.pipeline.analyse(list(map(self._file, images)))
-        result, number = analysis.result, history.version + 1
-        if not analysis.is_reportable:
-            return Conclusion(result, withhold_unsent=bool(analysis.grouping.refusal))
-        note = objection(result, history, Role.LOW_ENERGY in self.pipeline.models.channels)
-        if note is not None and study.request != Request.AGAIN:
-            return Conclusion(result, note)
-        with self.metrics.timing("build"):
-            job = self.pipeline.build_job(analysis, self.config.outputs, number, history.issued)
-            spool = self.data.outbox.spool
-            kept = self.pipeline.workers.submit(build_into_spool, job, spool).result()
-        rows = [OutputFile(**vars(identity), file=name) for identity, name in kept]
-        version = Version(study_id=study.id, number=number, created_at=time.time(), outputs=rows)
-        version.result = result.model_dump_json()
-        return Conclusion(result, "", version, deliveries_for(rows, self.config.destinations))
 
-    def _file(self, image: Image) -> ImageFile:
-        file = self.read(self.data.images.spool.path(image.file))
-        if image.held_for and file.header.is_cem:
-            return replace(file, header=replace(file.header, reason=Reason(ReasonCode.SAME_UID)))
-        return file
+def _has_result(study: Study) -> bool:
+    return study.status not in (None, State.SKIPPED)
+
+
+def _what_to_show(
+    study: Study, analysis: StudyAnalysis | None, situation: Situation, plan: Plan
+) -> tuple[State, StudyResult | None]:
+    """Findings are only ever shown as they were issued."""
+    if plan.result:
+        return State.of(plan.result.analysis.result), plan.result.analysis.result
+    reasons = ("no object is left",)
+    result = StudyResult(study_instance_uid=study.uid, status=Status.SKIPPED, reasons=reasons)
+    result = analysis.result if analysis else result
+    without_findings = None if situation.candidate else result
+    if analysis and analysis.grouping.refusal:
+        return State.FAILED, result
+    if plan.withdrawals or plan.stays_withdrawn:
+        return State.WITHDRAWN, without_findings
+    if (current := situation.history.current) and current.result:
+        return State.of(current.result), current.result
+    return State.of(result), without_findings

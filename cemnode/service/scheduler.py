@@ -2,28 +2,31 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from cemnode.service.transfers import InFlight
-from cemnode.store.tables import Study
+from cemnode.service.presence import InFlight
+from cemnode.store.sql.tables import Study
 
 POLL_SECONDS = 1  # for what other processes have received or asked for
 LONGEST_OVERTIME_SECONDS = 3600  # that senders can keep a study waiting beyond its quiet period
+CLOCK_TOLERANCE_SECONDS = 60  # between the machines of a node
 
 
 @dataclass
 class Scheduler:
+    """Starts each waiting study when it is complete, or has been quiet for long enough."""
+
     quiet_seconds: float
     waiting: Callable[[], list[Study]]
     in_flight: Callable[[], InFlight]
-    is_complete: Callable[[Study], bool]
+    may_be_ready: Callable[[Study], bool]
     start: Callable[[Study], bool]  # False when there is no room for more
-    _incomplete: dict[str, int] = field(default_factory=dict)  # the revision last checked
 
     def step(self) -> float:
-        studies, pause = self.waiting(), float(POLL_SECONDS)
+        """Start what is due. Returns the seconds until the next look."""
+        studies = self.waiting()
         in_flight = self.in_flight() if studies else InFlight()
-        self._incomplete = {s.uid: self._incomplete.get(s.uid, 0) for s in studies}
+        pause = float(POLL_SECONDS)
         for study in studies:
             if self._is_due(study, in_flight) and not self.start(study):
                 break
@@ -32,17 +35,25 @@ class Scheduler:
         return pause
 
     def _is_due(self, study: Study, in_flight: InFlight) -> bool:
-        now, quiet_at = time.time(), study.last_received_at + self.quiet_seconds
-        if (
-            study.request
-            or now > study.waiting_since + self.quiet_seconds + LONGEST_OVERTIME_SECONDS
-        ):
+        if _cannot_wait(study, self.quiet_seconds):
             return True
         # Until its header is read, any object from the study's sender may be the study's.
-        if now >= quiet_at and not in_flight.began_before(study.last_sender, quiet_at):
+        quiet_at = study.last_received_at + self.quiet_seconds
+        if time.time() >= quiet_at and not in_flight.began_before(study.last_sender, quiet_at):
             return True
-        if in_flight.carries(study.uid) or self._incomplete[study.uid] == study.revision:
+        if in_flight.carries(study.uid) or study.checked_revision == study.revision:
             return False
-        if not (is_complete := self.is_complete(study)):
-            self._incomplete[study.uid] = study.revision
-        return is_complete
+        return self.may_be_ready(study)
+
+
+def has_waited_enough(study: Study, quiet_seconds: float) -> bool:
+    """Whether the study is to be reported as it is, complete or not."""
+    is_quiet = time.time() >= study.last_received_at + quiet_seconds
+    return is_quiet or _cannot_wait(study, quiet_seconds)
+
+
+def _cannot_wait(study: Study, quiet_seconds: float) -> bool:
+    now = time.time()
+    is_overdue = now > study.waiting_since + quiet_seconds + LONGEST_OVERTIME_SECONDS
+    clock_was_set_back = study.last_received_at > now + CLOCK_TOLERANCE_SECONDS
+    return bool(study.request) or is_overdue or clock_was_set_back

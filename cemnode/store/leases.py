@@ -8,12 +8,13 @@ from sqlalchemy import delete, func, or_, select, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from cemnode.store.database import Database
-from cemnode.store.tables import Lease
+from cemnode.store.sql.database import Database
+from cemnode.store.sql.tables import Lease
 
 LEASE_SECONDS = 5
 _NOW = func.extract("epoch", func.now())  # machines need not agree on the time
-_IS_LIVE = Lease.expires_at > _NOW
+# One that lasts too long was taken before the clock was set back.
+_IS_LIVE = (Lease.expires_at > _NOW) & (Lease.expires_at < _NOW + 3 * LEASE_SECONDS)
 _NOTICE = "notice "
 
 
@@ -21,7 +22,8 @@ class Leases:
     """A stalled process can outlive its lease, so a lease saves work and proves nothing."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._holder = database, uuid4().hex
+        self._database = database
+        self._holder = uuid4().hex
         self._held: set[str] = set()
 
     @contextmanager
@@ -41,6 +43,7 @@ class Leases:
                 session.execute(delete(Lease).filter_by(name=name, holder=self._holder))
 
     def renew(self) -> None:
+        """Extend the leases that this process holds."""
         for name in self._held.copy():  # one by one, so that two processes cannot deadlock
             with self._database.write() as session:
                 mine = update(Lease).filter_by(name=name, holder=self._holder)
@@ -53,15 +56,18 @@ class Leases:
                 self._take(session, _NOTICE + self._holder, notice)
 
     def notices(self) -> list[str]:
+        """What the other living processes have posted."""
         theirs = _IS_LIVE, Lease.holder != self._holder, Lease.name.startswith(_NOTICE)
         with self._database.read() as session:
             return list(session.scalars(select(Lease.note).where(*theirs)))
 
     def end_all(self) -> None:
+        """Free every job; only for a process that knows it is alone."""
         with self._database.write() as session:
             session.execute(delete(Lease))
 
     def remove_lapsed(self) -> None:
+        """Delete the rows of processes that are long gone."""
         with self._database.write() as session:
             session.execute(delete(Lease).where(Lease.expires_at < _NOW - 3600))
 

@@ -3,26 +3,38 @@
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from uuid import uuid4
 
 WRITE_BACK_BYTES = 1_000_000
 
 
+class StoredFile(NamedTuple):
+    """A file's name in its spool, and what tells whether it is still as it was written."""
+
+    name: str
+    size: int
+    checksum: int | None  # CRC-32
+
+
 @dataclass(frozen=True)
 class Spool:
+    """A folder of files that never change. Methods raise `OSError` unless they say otherwise."""
+
     root: Path
 
     @property
     def drafts(self) -> Path:
+        """The folder of the files that are being written."""
         return self.root / "drafts"
 
-    def write(self, contents: Iterable[bytes]) -> list[str]:
-        """All or none. Returns the names to index."""
+    def write(self, contents: Iterable[bytes]) -> list[StoredFile]:
+        """Store all of `contents` durably, or none."""
         with ExitStack() as stack:
             drafts = []
             for content in contents:  # the disk works on each while the next is made
@@ -31,8 +43,9 @@ class Spool:
                 draft.write(content)
             return self.keep(drafts)
 
-    def keep(self, drafts: Sequence["Draft"]) -> list[str]:
-        """All or none. Each step is taken for all of them, which the disk then commits at once."""
+    def keep(self, drafts: Sequence["Draft"]) -> list[StoredFile]:
+        """Give all of `drafts` their place, or none."""
+        # Each step is taken for all of them, which the disk then commits at once.
         names = [f"{draft.path.name[:2]}/{draft.path.name}.dcm" for draft in drafts]
         paths = list(map(self.path, names))
         for draft in drafts:
@@ -47,23 +60,44 @@ class Spool:
             for name in names:
                 self.remove(name)
             raise
-        return names
+        return [StoredFile(n, d.size, d.checksum) for n, d in zip(names, drafts, strict=True)]
 
     def path(self, name: str) -> Path:
+        """Where a file is."""
         return self.root / name
 
+    def is_intact(self, stored: StoredFile, read: bool = True) -> bool:
+        """Whether the file is there with its size and, if it is to be `read`, its checksum."""
+        path = self.path(stored.name)
+        try:
+            if not 0 < path.stat().st_size == stored.size:
+                return False
+            if not read or stored.checksum is None:
+                return True
+            checksum = 0
+            with path.open("rb") as file:
+                while chunk := file.read(WRITE_BACK_BYTES):
+                    checksum = zlib.crc32(chunk, checksum)
+        except FileNotFoundError:
+            return False
+        return checksum == stored.checksum
+
     def remove(self, name: str) -> None:
+        """Delete a file, if it is there."""
         self.path(name).unlink(missing_ok=True)
 
     def names(self, older_than: float = 0) -> Iterator[str]:
+        """The files that were written more than so many seconds ago."""
         for path in _aged(self.root.glob("??/*.dcm"), older_than):
             yield f"{path.parent.name}/{path.name}"
 
     def remove_drafts(self, older_than: float) -> None:
+        """Delete the drafts that nothing has been added to for so many seconds."""
         for path in _aged(self.drafts.glob("*"), older_than):
             path.unlink(missing_ok=True)
 
     def free_bytes(self) -> int:
+        """The room left on its disk."""
         return shutil.disk_usage(self.root if self.root.exists() else self.root.parent).free
 
 
@@ -74,26 +108,33 @@ class Draft:
         _make_folder(spool.root)
         _make_folder(spool.drafts)
         self.path = spool.drafts / uuid4().hex
-        self._file, self._handed_over, self.size = _open_private(self.path), 0, 0
+        self.size = 0
+        self.checksum = 0
+        self._file = _open_private(self.path)
+        self._handed_over = 0
 
     def write(self, data: bytes | memoryview) -> None:
+        """Append `data`."""
         self.size += self._file.write(data)
+        self.checksum = zlib.crc32(data, self.checksum)
         if self.size - self._handed_over >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
             # Linux starts writing these pages out and keeps them, so `seal` has less to wait for.
             os.posix_fadvise(self._file.fileno(), self._handed_over, 0, os.POSIX_FADV_DONTNEED)
             self._handed_over = self.size
 
     def seal(self) -> None:
+        """Close the file once it is on the disk."""
         _sync_and_close(self._file)
 
     def discard(self) -> None:
-        """Does nothing to a file that was kept."""
+        """Delete the file, unless it was kept."""
         with suppress(OSError):  # closing flushes, which a full disk refuses
             self._file.close()
         self.path.unlink(missing_ok=True)
 
 
 def write_durably(path: Path, content: bytes) -> None:
+    """Write a private file, and return once it would survive a power cut."""
     file = _open_private(path)
     file.write(content)
     _sync_and_close(file)

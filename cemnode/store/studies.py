@@ -1,126 +1,188 @@
 """Which studies wait for analysis, and what was concluded from them."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sqlalchemy import ScalarSelect, delete, select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
-from cemnode.errors import UnknownStudy
+from cemnode.errors import CemnodeError
+from cemnode.reports.kinds import NoteKind
 from cemnode.store.audit import Action, record
-from cemnode.store.database import Database
-from cemnode.store.history import History, buried_history, history_of
-from cemnode.store.tables import (
+from cemnode.store.disputes import describe, reassess
+from cemnode.store.history import History, history_of, memory_of
+from cemnode.store.sql.database import Database
+from cemnode.store.sql.locking import known, locked, relist, reopen
+from cemnode.store.sql.tables import (
     UNDELIVERED,
     Delivery,
     DeliveryState,
+    Image,
     OutputFile,
     Request,
     Result,
     Study,
     Version,
 )
-
-
-def locked(session: Session, uid: str) -> Study | None:
-    """Every change to a study and to its rows begins here, which puts them in one order."""
-    return session.scalar(select(Study).filter_by(uid=uid).with_for_update())
-
-
-def known(session: Session, uid: str) -> Study:
-    if study := locked(session, uid):
-        return study
-    raise UnknownStudy(uid)
-
-
-def reopen(study: Study, request: Request | None = None) -> None:
-    """Any analysis that is under way is void."""
-    if not study.waiting:
-        study.waiting, study.waiting_since = True, time.time()
-    study.revision += 1
-    if request and study.request != Request.AGAIN:
-        study.request = request
-
-
-def outputs_of(study: Study) -> ScalarSelect[int]:
-    query = select(OutputFile.id).join(Version).where(Version.study_id == study.id)
-    return query.scalar_subquery()
+from cemnode.store.states import State
+from cemnode.study.disputes import Copy
+from cemnode.study.header import Listing
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    result: StudyResult
-    note: str = ""
-    version: Version | None = None
+    """All that one analysis changes. Corrections and withdrawals reach the store only this way."""
+
+    state: State
+    result: StudyResult | None  # what pages show from now on
+    note: str = ""  # why nothing was sent, or what else an admin should know
+    versions: Sequence[Version] = ()  # new ones; the last is in force
     deliveries: Sequence[Delivery] = ()
-    withhold_unsent: bool = False
+    lifted: Collection[int] = ()  # the numbers of earlier withdrawals that a new result overrides
+    copies: Mapping[str, Copy] = field(default_factory=dict)  # what was compared, by file
+    listing: Listing | None = None
+    is_verified: bool = True  # if not, the analysis broke down and the outbox stays stopped
 
     def __str__(self) -> str:
-        issued = f"version {self.version.number}" if self.version else "nothing new to send"
-        return "; ".join(
-            filter(None, [self.result.status, issued, self.note, *self.result.reasons])
-        )
+        issued = [
+            f"version {each.number}, a withdrawal" if each.withdrawal else f"version {each.number}"
+            for each in self.versions
+        ]
+        reasons = self.result.reasons if self.result else ()
+        parts = [self.state, *(issued or ["nothing new to send"]), self.note, *reasons]
+        return "; ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
 class Studies:
+    """The queue of studies."""
+
     database: Database
 
     def find(self, uid: str) -> Study | None:
+        """The study as it is now."""
         with self.database.read() as session:
             return session.scalar(select(Study).filter_by(uid=uid))
 
     def waiting(self, limit: int | None = None) -> list[Study]:
-        """What an admin asked for comes first, and then the longest quiet."""
-        query = select(Study).filter_by(waiting=True).limit(limit)
+        """Those that an admin asked for, the longest quiet, and those that have not been checked.
+
+        `limit` applies to the last apart, so that studies that only wait cannot hide a ready one.
+        """
+        query = select(Study).filter_by(waiting=True, is_stale=False).limit(limit)
+        query = query.order_by(Study.request.is_(None), Study.last_received_at)
+        unchecked = query.where(Study.checked_revision != Study.revision)
         with self.database.read() as session:
-            order = Study.request.is_(None), Study.last_received_at
-            return list(session.scalars(query.order_by(*order)))
+            studies = list(session.scalars(query))
+            if len(studies) == limit:
+                studies += session.scalars(unchecked)
+            return list(dict.fromkeys(studies))
 
     def result(self, study: Study) -> StudyResult | None:
+        """What was last issued, or why nothing was."""
         with self.database.read() as session:
             content = session.scalar(select(Result.content).filter_by(study_id=study.id))
         return StudyResult.model_validate_json(content) if content else None
 
     def history(self, study: Study) -> History:
+        """All that was ever issued for `study`."""
         with self.database.read() as session:
             return history_of(session, study)
 
     def was_reported(self, uid: str) -> bool:
-        """Of a study that has been deleted."""
+        """Whether a report of this study got out before it was deleted."""
         with self.database.read() as session:
-            return buried_history(session, uid).delivered_views is not None
+            memory = memory_of(session, uid)
+        return memory.inputs is not None and not memory.is_forgotten
 
     def request(self, uid: str, request: Request, by: str) -> None:
+        """Have the running node take up the study at once."""
         with self.database.write() as session:
-            reopen(known(session, uid), request)
-            record(session, uid, Action.REQUESTED, f"analyse {request}, by {by}")
+            study = known(session, uid)
+            if request is Request.WITHDRAW and not history_of(session, study).versions:
+                raise CemnodeError("the node has no result of this study to withdraw")
+            reopen(study, request)
+            wish = "withdraw" if request is Request.WITHDRAW else f"analyse {request}"
+            record(session, uid, Action.REQUESTED, f"{wish}, by {by}")
+
+    def hold_stale(self, seconds: float) -> int:
+        """Hold for an admin the work that nothing has touched for so long. Returns how much.
+
+        It may be from a restored backup, and have been overtaken by results the node has forgotten.
+        """
+        limit = time.time() - seconds
+        unsent = select(Version.study_id).join(OutputFile).join(Delivery)
+        unsent = unsent.where(Version.withdrawal.is_(None), Delivery.next_attempt_at < limit)
+        unsent = unsent.where(Delivery.state == DeliveryState.PENDING)
+        unanalysed = Study.waiting & (Study.waiting_since < limit)
+        query = select(Study).where(~Study.is_stale, unanalysed | Study.id.in_(unsent))
+        with self.database.write() as session:
+            found = session.scalars(query.with_for_update()).all()
+            studies = [study for study in found if study.request != Request.WITHDRAW]
+            for study in studies:
+                study.is_stale = True
+                record(session, study.uid, Action.HELD, "it waited for over a day")
+            return len(studies)
 
     def delay(self, study: Study, cause: str) -> None:
+        """Say why the study's result is late."""
         with self.database.write() as session:
             if (current := locked(session, study.uid)) and current.note != cause:
                 current.note = cause
                 record(session, study.uid, Action.DELAYED, cause)
 
+    def keep_waiting(self, study: Study, copies: Mapping[str, Copy] | None = None) -> None:
+        """Note that the study is not ready at its revision, and hold what `copies` dispute."""
+        with self.database.write() as session:
+            if current := _unchanged(session, study, copies):
+                current.checked_revision = current.revision
+
     def conclude(self, study: Study, conclusion: Conclusion) -> bool:
         """Record it all, unless the study has changed or another process was quicker."""
         with self.database.write() as session:
-            current = locked(session, study.uid)
-            seen = study.revision, study.waiting_since, True
-            if not current or (current.revision, current.waiting_since, current.waiting) != seen:
+            if not (current := _unchanged(session, study, conclusion.copies)):
                 return False
-            current.waiting, current.request = False, None
-            current.status, current.note = conclusion.result.status, conclusion.note
+            current.waiting = False
+            current.request = None
+            current.is_stopped = not conclusion.is_verified
+            current.status = conclusion.state
+            current.note = conclusion.note
+            if conclusion.listing:
+                relist(current, conclusion.listing)
             session.execute(delete(Result).filter_by(study_id=study.id))
-            session.add(Result(study_id=study.id, content=conclusion.result.model_dump_json()))
-            if conclusion.withhold_unsent:
-                unsent = Delivery.state.in_(UNDELIVERED)
-                change = update(Delivery).where(Delivery.output_id.in_(outputs_of(study)), unsent)
-                session.execute(change.values(state=DeliveryState.WITHHELD))
-                versions = update(Version).filter_by(study_id=study.id)
-                session.execute(versions.values(is_sendable=False))
-            session.add_all(filter(None, [conclusion.version, *conclusion.deliveries]))
+            if result := conclusion.result:
+                session.add(Result(study_id=study.id, content=result.model_dump_json()))
+            if conclusion.versions:
+                _cancel_unsent(session, current, conclusion)
+                older = update(Version).filter_by(study_id=study.id)
+                session.execute(older.values(is_sendable=False))
+            session.add_all([*conclusion.versions, *conclusion.deliveries])
             record(session, study.uid, Action.ANALYSED, str(conclusion))
             return True
+
+
+def _unchanged(session: Session, study: Study, copies: Mapping[str, Copy] | None) -> Study | None:
+    """Record `copies`, and return the locked study if it still waits as it did when it was read."""
+    current = locked(session, study.uid)
+    seen = study.revision, study.waiting_since, True
+    if not current or (current.revision, current.waiting_since, current.waiting) != seen:
+        return None
+    if copies:
+        for image in session.scalars(select(Image).filter_by(study_id=study.id)):
+            if image.file in copies:
+                describe(image, copies[image.file])
+        reassess(session, current)
+    return current if current.revision == study.revision else None
+
+
+def _cancel_unsent(session: Session, study: Study, conclusion: Conclusion) -> None:
+    """Cancel what is unsent of older versions. Other patients' withdrawals and notes still go."""
+    replaced = select(OutputFile.id).join(Version).where(Version.study_id == study.id)
+    replaced = replaced.where(OutputFile.kind != NoteKind.REJECTION)
+    replaced = replaced.where(Version.withdrawal.is_(None) | Version.number.in_(conclusion.lifted))
+    is_withdrawn = conclusion.versions[-1].withdrawal
+    unsent = Delivery.output_id.in_(replaced), Delivery.state.in_(UNDELIVERED)
+    state = DeliveryState.WITHHELD if is_withdrawn else DeliveryState.CANCELLED
+    session.execute(update(Delivery).where(*unsent).values(state=state))

@@ -1,47 +1,41 @@
-"""Contradictions that only show between the headers of a study."""
+"""What only shows between the headers of a study: rejections and contradictions."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from cemnode.study.disputes import Copy
 from cemnode.study.header import Header
-from cemnode.study.patient import differing_attributes
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role
 
 
-def contradiction(first: Header, second: Header) -> str:
-    """What two headers of one UID disagree on. One that is cut short has no say on the image."""
-    if differing_attributes([first.patient, second.patient]):
-        return "patient details"
-    if not all((*first.shape, *second.shape)):
-        return ""
-    if first.position != second.position:
-        return "side or view"
-    return "image type or size" * (_essence(first) != _essence(second))
-
-
-def _essence(header: Header) -> object:
-    return header.role, header.position, header.shape, header.kinds, header.reason
+def apply_notes(headers: Sequence[Header]) -> list[Header]:
+    """`headers`, in which the objects that a rejection note among them lists are set aside."""
+    titles = {uid: h.note.title for h in headers if h.note for uid in h.note.uids}
+    return [
+        h.set_aside(Reason(ReasonCode.REJECTED, (titles[h.uid],))) if h.uid in titles else h
+        for h in headers
+    ]
 
 
 def one_per_uid(headers: Iterable[Header]) -> list[Header]:
+    """One header for each UID, which is faulty if the headers of that UID contradict each other."""
     copies = defaultdict(set)
     for header in headers:
         copies[header.uid].add(header)
     images = []
     for versions in copies.values():
         # A copy that was cut short does not contradict a whole one.
-        whole = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
-        conflict = len(set(map(_essence, whole))) > 1
-        images.append(
-            replace(whole[0], reason=Reason(ReasonCode.SAME_UID)) if conflict else whole[0]
-        )
+        first, *others = sorted([h for h in versions if all(h.shape)] or versions, key=repr)
+        if any(Copy.of(first).difference(Copy.of(other)) for other in others):
+            first = replace(first, reason=Reason(ReasonCode.SAME_UID))
+        images.append(first)
     return images
 
 
 def doubt_crossed_sides(images: list[Header]) -> list[Header]:
-    """The images of one exposure cannot be of different breasts."""
+    """`images`, in which a REC image is faulty if its exposure has an image of the other breast."""
     exposures = defaultdict(set)
     for image in images:
         for origin in (image.uid, *image.origins):

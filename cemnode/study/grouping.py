@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from cemnode.study.conflicts import doubt_crossed_sides, one_per_uid
+from cemnode.study.conflicts import apply_notes, doubt_crossed_sides, one_per_uid
 from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.pairing import pair
 from cemnode.study.patient import differing_attributes
@@ -73,6 +73,7 @@ def group_study(
 
     Every view returned is of one breast, L or R. The order of `headers` makes no difference.
     """
+    headers = apply_notes(headers)
     images = one_per_uid(header for header in headers if header.is_cem)
     grouping = Grouping(set_aside={h.uid: h.reason for h in headers if h.reason and not h.is_cem})
     if differing := differing_attributes({header.patient for header in headers}):

@@ -9,11 +9,14 @@ from pydicom import Dataset, uid
 from pydicom.valuerep import DT
 
 from cemnode.study.attributes import items, number, numbers, text, texts
-from cemnode.study.patient import Patient
+from cemnode.study.patient import NOBODY, Patient
 from cemnode.study.position import Position
 from cemnode.study.position_reader import read_position
 from cemnode.study.reasons import Reason, ReasonCode
-from cemnode.study.roles import FOR_PROCESSING, Role, SiteRule, classify
+from cemnode.study.rejection import RejectionNote
+from cemnode.study.roles import FOR_PROCESSING, MAMMOGRAM_CLASSES, Role, SiteRule, classify
+
+PRODUCT = "cemnode"  # the manufacturer and model in the node's own objects
 
 _LOSSY_SYNTAXES = frozenset(
     [
@@ -83,11 +86,26 @@ class Header:
     origins: tuple[str, ...]  # source images and irradiation events
     series_uid: str = field(compare=False, repr=False)
     listing: Listing = field(compare=False, repr=False)
+    note: RejectionNote | None = field(default=None, repr=False)  # if the object is one
+
+    @property
+    def is_mammogram(self) -> bool:
+        """Whether it is a 2D mammogram, with contrast or without."""
+        return self.sop_class_uid in MAMMOGRAM_CLASSES
 
     @property
     def for_processing(self) -> bool:
         """Whether the pixels are raw detector values, not meant for display."""
         return self.sop_class_uid == FOR_PROCESSING
+
+    @property
+    def is_rejected(self) -> bool:
+        """Whether a note or an admin has rejected it."""
+        return bool(self.reason and self.reason.code in (ReasonCode.REJECTED, ReasonCode.EXCLUDED))
+
+    def set_aside(self, reason: Reason) -> "Header":
+        """This object as one that has no say in its study, not even on who the patient is."""
+        return replace(self, patient=NOBODY, role=Role.OTHER, is_cem=False, reason=reason)
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, rules: Sequence[SiteRule] = ()) -> "Header":
@@ -103,7 +121,7 @@ class Header:
             patient = replace(patient, name="", issuer="")
         sources = items(dataset, "SourceImageSequence")
         origins = {text(item, "ReferencedSOPInstanceUID") for item in sources}
-        return cls(
+        header = cls(
             uid=text(dataset, "SOPInstanceUID"),
             study_uid=text(dataset, "StudyInstanceUID"),
             patient=patient,
@@ -122,6 +140,14 @@ class Header:
             series_uid=text(dataset, "SeriesInstanceUID"),
             listing=Listing.from_dataset(dataset),
         )
+        # A note, like an earlier result of the node's, may name the wrong patient of a corrected
+        # study.
+        if note := RejectionNote.from_dataset(dataset):
+            header = replace(header, note=note, study_uid=note.study_uid)
+            return header.set_aside(Reason(ReasonCode.REJECTION_NOTE, (note.title,)))
+        if not header.is_mammogram and text(dataset, "ManufacturerModelName") == PRODUCT:
+            return replace(header, patient=NOBODY)
+        return header
 
 
 def _kinds(position: Position, dataset: Dataset) -> tuple[ImageKind, ...]:

@@ -20,6 +20,7 @@ class Patient:
 
     @classmethod
     def from_dataset(cls, dataset: Dataset) -> "Patient":
+        """Only the family and given name count, in their first spelling and any letter case."""
         spellings = text(dataset, "PatientName").split("=")
         family_and_given = next(filter(None, spellings), "").split("^")[:2]
         born = re.sub(r"\D", "", text(dataset, "PatientBirthDate"))
@@ -29,6 +30,9 @@ class Patient:
             name=re.sub(r"\W", "", "".join(family_and_given).casefold()),
             birth_date=born if born.strip("0") else "",
         )
+
+
+NOBODY = Patient("", "", "", "")
 
 
 def differing_attributes(patients: Collection[Patient]) -> list[str]:

@@ -107,7 +107,7 @@ def test_a_study_is_listed_shown_resent_reprocessed_and_deleted(run, start, stud
     )
     assert len(node.settled()) == 6
     story = run(node.arguments("studies", "show", uid, "--json"))
-    assert (story["state"], story["images"][0]["use"]) == ("complete", "analysed as L CC")
+    assert (story["state"], story["images"][0]["use"]) == ("incomplete", "analysed as L CC")
     assert [each["state"] for each in story["deliveries"]] == ["sent"] * 9
     assert "Missing views: R CC" in run(node.arguments("studies", "show", uid))
 

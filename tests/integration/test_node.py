@@ -98,7 +98,8 @@ def test_a_second_patient_withholds_what_was_not_yet_sent(start, study):
     node.send(study[8])
     wait_for(node.data.outbox.pending_destinations)
     node.send(changed(study[2], PatientID="somebody else"))
-    wait_for(lambda: not node.data.outbox.pending_destinations())
+    assert not node.data.outbox.pending_destinations()
+    node.analysed()
     assert "more than one patient" in node.result(study[0]).reasons[0]
 
 

@@ -59,7 +59,7 @@ def test_register_and_backfill_that_resumes(start, study, tmp_path, capsys):
         assert "for live studies" in run(*january, 1e9, status=2)
 
         node.send(images[2])  # as if an earlier run had been cut off here
-        assert "2 complete" in run(*january, 0)
+        assert "2 incomplete" in run(*january, 0)
         assert (
             node.trail(images[0]).count("received"),
             node.trail(images[2]).count("received"),

@@ -289,6 +289,7 @@ def report(analyse, pipeline, study):
         heatmap_megabytes=15,
         models=pipeline.models,
         sources={uid: file.header for uid, file in files.items()},
+        subject=study[8],
         read_attributes=lambda uid: read_attributes(files[uid].path),
     )
 

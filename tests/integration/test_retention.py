@@ -1,12 +1,12 @@
-"""What is deleted, what is held, and what is remembered."""
+"""What is deleted, what is remembered, and what is mended."""
 
 import os
 
 import pytest
 
-from cemnode.errors import CemnodeError
+from cemnode.errors import CemnodeError, StorageFault
 from cemnode.phantom.study import write_study
-from tests.support.images import as_jpeg_2000, changed, report_text
+from tests.support.images import anew, as_jpeg_2000, changed, report_text
 from tests.support.nodes import reports
 from tests.support.peers import storescu, wait_for
 
@@ -58,45 +58,11 @@ def test_unfinished_work_is_never_expired_and_orphans_are_swept(start, study):
         node.data.retention.delete(study[0].StudyInstanceUID, "me")
 
     indexed, spool = set(node.files()), node.data.images.spool
-    old, young = map(spool.path, spool.write([b"left by a crash", b"being indexed"]))
+    old, young = (spool.path(f.name) for f in spool.write([b"left by a crash", b"being indexed"]))
     for path in (*indexed, old):
         os.utime(path, (0, 0))
     node.data.retention.sweep(3600)
     assert set(node.files()) == indexed | {young}
-
-
-CONFLICTS = {
-    "pixels": lambda study: changed(study[8], PixelData=study[11].PixelData),
-    "side or view": lambda study: changed(study[8], ImageLaterality="R"),
-    "patient details": lambda study: changed(study[8], PatientID="somebody else"),
-}
-
-
-@pytest.mark.parametrize("what", CONFLICTS)
-def test_another_image_under_a_known_uid_is_held_until_the_admin_decides(start, study, what):
-    node = start(0)
-    node.send(study[8])
-    node.settled()
-    node.send(CONFLICTS[what](study))
-    node.settled()
-    held = [image.held_for for image in node.data.images.of(node.study(study[8]))]
-    assert held == [None, f"its UID came before with other {what}"]
-    assert node.result(study[8]).status == "failed"
-
-    node.data.images.resolve(study[8].StudyInstanceUID, keep_later=what == "side or view", by="me")
-    side = "R" if what == "side or view" else "L"
-    assert f"suspicious mark on {side} CC" in report_text(reports(node.settled())[-1])
-    assert [image.held_for for image in node.data.images.of(node.study(study[8]))] == [None]
-
-
-def test_a_known_uid_in_another_study_is_held_only_if_it_is_another_image(start, study):
-    node = start(0)
-    moved = changed(study[8], StudyInstanceUID="1.2")
-    impostor = changed(study[8], StudyInstanceUID="1.3", PatientID="somebody else")
-    node.send(study[8], moved, impostor)
-    node.analysed()
-    statuses = [node.result(image).status for image in (study[8], moved, impostor)]
-    assert statuses == ["complete", "complete", "failed"]
 
 
 def test_a_transcoded_copy_is_no_conflict_and_a_lost_file_can_be_sent_again(start, study, tmp_path):
@@ -114,3 +80,54 @@ def test_a_transcoded_copy_is_no_conflict_and_a_lost_file_can_be_sent_again(star
     wait_for(lambda: "will be tried again" in node.study(study[8]).note)
     node.send(study[8])
     assert "marks on L CC, L MLO" in report_text(reports(node.settled())[-1])
+
+
+DAMAGES = {
+    "emptied": lambda content: b"",
+    "cut": lambda content: content[: len(content) // 2],
+    "overwritten": lambda content: content[:-50] + b"\1" * 50,
+}
+
+
+def damage(spool, name, how):
+    spool.path(name).write_bytes(DAMAGES[how](spool.path(name).read_bytes()))
+
+
+@pytest.mark.parametrize("how", DAMAGES)
+@pytest.mark.parametrize("resend", [{}, {"ImageComments": "from the archive"}])
+def test_a_damaged_image_is_never_analysed_and_a_resend_repairs_it(simulated, study, how, resend):
+    simulated.receive(study[8])
+    simulated.settle()
+    (image,) = simulated.data.images.copies_of(study[8].SOPInstanceUID)
+    damage(simulated.data.images.spool, image.file, how)
+    simulated.receive(study[11])
+    with pytest.raises(StorageFault, match="REC L CC is damaged"):
+        simulated.analyse()
+    simulated.receive(changed(study[8], **resend))
+    simulated.settle()
+    assert "marks on L CC, L MLO" in simulated.destinations["pacs"].reports[-1].text
+    assert len(list(simulated.data.images.spool.names())) == 2
+
+
+@pytest.mark.parametrize("how", DAMAGES)
+def test_a_damaged_output_is_never_sent_and_a_resend_builds_it_anew(simulated, study, how):
+    uid = study[8].StudyInstanceUID
+    simulated.receive(study[8])
+    simulated.analyse()
+    for output in simulated.data.catalogue.latest_outputs(uid):
+        damage(simulated.data.outbox.spool, output.file, how)
+    simulated.deliver()
+    pacs = simulated.destinations["pacs"]
+    assert (pacs.objects, simulated.data.catalogue.detail(uid).state) == ([], "undelivered")
+    assert simulated.data.outbox.resend(uid, simulated.config, "", "me") == 0
+    simulated.settle()
+    assert [each.version for each in pacs.objects] == [2, 2]
+    assert simulated.data.catalogue.detail(uid).state == "incomplete"
+
+
+def test_a_result_that_no_destination_has_outlives_the_retention(simulated, study):
+    simulated.config = simulated.config.model_copy(update={"destinations": ()})
+    simulated.receive(study[8], anew(study[0], StudyInstanceUID="1.2", ImageType="ORIGINAL"))
+    simulated.settle()
+    assert expire(simulated) == 1
+    assert simulated.data.catalogue.detail(study[8].StudyInstanceUID).result.views

@@ -7,8 +7,14 @@ from io import BytesIO
 import imagecodecs
 import numpy as np
 from pydicom import Dataset, dcmread
+from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
-from pydicom.uid import JPEG2000Lossless, generate_uid
+from pydicom.uid import (
+    ExplicitVRLittleEndian,
+    JPEG2000Lossless,
+    KeyObjectSelectionDocumentStorage,
+    generate_uid,
+)
 
 from cemnode.phantom.mammogram import GAIN, OFFSET, Exposure, Tagging, mammogram
 from cemnode.phantom.study import DEMO
@@ -69,6 +75,47 @@ def as_jpeg_2000(image):
         image.pixel_array, codecformat="j2k", reversible=True, bitspersample=image.BitsStored
     )
     return with_stream(image, stream, JPEG2000Lossless)
+
+
+def anew(image, **attributes):
+    """A copy under a new SOP Instance UID."""
+    return changed(image, SOPInstanceUID=generate_uid(), **attributes)
+
+
+def retaken(image, number=1, **attributes):
+    """Another exposure: a new UID, and a picture that differs in the corner's air."""
+    stored = image.pixel_array.copy()
+    stored[0, 0] += number
+    return with_pixels(anew(image, **attributes), stored, image.BitsStored)
+
+
+def on_other_side(image):
+    """A copy labelled as the other breast."""
+    return changed(image, ImageLaterality={"L": "R", "R": "L"}[image.ImageLaterality])
+
+
+def note_on(*images, title="113037", **attributes):
+    """A Key Object Selection of `images`. By default it rejects them for patient safety."""
+    references = [
+        item(ReferencedSOPClassUID=each.SOPClassUID, ReferencedSOPInstanceUID=each.SOPInstanceUID)
+        for each in images
+    ]
+    first = images[0]
+    series = item(SeriesInstanceUID=first.SeriesInstanceUID, ReferencedSOPSequence=references)
+    study = item(StudyInstanceUID=first.StudyInstanceUID, ReferencedSeriesSequence=[series])
+    identity = "StudyInstanceUID", "PatientName", "PatientID", "PatientBirthDate", "StudyDate"
+    note = item(
+        SOPClassUID=KeyObjectSelectionDocumentStorage,
+        SOPInstanceUID=generate_uid(),
+        SeriesInstanceUID=generate_uid(),
+        Modality="KO",
+        ConceptNameCodeSequence=[item(CodeValue=title, CodingSchemeDesignator="DCM")],
+        CurrentRequestedProcedureEvidenceSequence=[study],
+        **{keyword: first.get(keyword) for keyword in identity},
+    )
+    note.file_meta = FileMetaDataset()
+    note.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    return changed(note, **attributes)
 
 
 def report_text(document):

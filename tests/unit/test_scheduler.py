@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from cemnode.service.presence import InFlight, Transfers
 from cemnode.service.scheduler import LONGEST_OVERTIME_SECONDS, Scheduler
-from cemnode.service.transfers import InFlight, Transfers
 
 QUIET = 120
 
@@ -11,7 +11,7 @@ QUIET = 120
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000)
-    for module in ("scheduler", "transfers"):
+    for module in ("scheduler", "presence"):
         monkeypatch.setattr(
             f"cemnode.service.{module}.time", SimpleNamespace(time=lambda: clock.now)
         )
@@ -20,7 +20,9 @@ def clock(monkeypatch):
 
 def schedule(complete, request=None):
     """The transfers of another process, and a function that says whether the study is started."""
-    study = SimpleNamespace(uid="1.2", revision=1, request=request, last_sender="A")
+    study = SimpleNamespace(
+        uid="1.2", revision=1, checked_revision=0, request=request, last_sender="A"
+    )
     study.last_received_at = study.waiting_since = 1000
     transfers = Transfers()
 
@@ -63,6 +65,12 @@ def test_an_object_that_its_sender_began_in_time_holds_the_timer(clock, sender, 
     clock.now += 100
     assert is_started() != holds
     clock.now += LONGEST_OVERTIME_SECONDS
+    assert is_started()
+
+
+def test_a_study_does_not_wait_for_a_clock_that_was_set_back(clock):
+    _, is_started = schedule(complete=False)
+    clock.now -= 3600
     assert is_started()
 
 

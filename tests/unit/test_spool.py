@@ -11,7 +11,19 @@ CONTENTS = [b"small", os.urandom(3 * WRITE_BACK_BYTES + 1), b""]
 
 def test_files_come_back_whole_and_in_order(tmp_path):
     spool = Spool(tmp_path / "spool")
-    assert [spool.path(name).read_bytes() for name in spool.write(CONTENTS)] == CONTENTS
+    assert [spool.path(each.name).read_bytes() for each in spool.write(CONTENTS)] == CONTENTS
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + bytes([data[-1] ^ 1])],
+)
+def test_a_file_that_has_changed_is_not_intact(tmp_path, damage):
+    spool = Spool(tmp_path)
+    (stored,) = spool.write(CONTENTS[1:2])
+    assert spool.is_intact(stored)
+    spool.path(stored.name).write_bytes(damage(CONTENTS[1]))
+    assert not spool.is_intact(stored)
 
 
 @pytest.mark.parametrize(("owner", "step"), [(Draft, "write"), (Draft, "seal"), (Path, "rename")])

@@ -1,5 +1,7 @@
 """The layout of the summary sheet and of each view's heat-map sheet."""
 
+from collections.abc import Mapping
+
 from PIL import Image
 
 from cemnode.analysis.bpe import local_grade
@@ -25,6 +27,7 @@ from cemnode.reports.wording import Heading
 
 SUMMARY_PANEL = (380, 580)
 VIEW_PANEL = (460, 610)
+WITHDRAWAL_SHEET = (900, 600)
 HANGING = ("R CC", "L CC", "R MLO", "L MLO")
 MAX_EXTRA_VIEWS = 8  # on the summary sheet
 MAX_NOTE_LENGTH = 900
@@ -97,6 +100,16 @@ def view_sheet(report: Report, view: ViewAnalysis) -> Image.Image:
     ]
     body = stack([stack(lesions), stack(bpe)], across=True)
     return stack([_banner(report, body.width), body, _footer(report, body.width)])
+
+
+def withdrawal_sheet(said: Mapping[Heading, str]) -> Image.Image:
+    """A sheet whose one word can be read even on a viewer's thumbnail."""
+    sheet = Image.new("RGB", WITHDRAWAL_SHEET)
+    write(sheet, (40, 110), wording.WITHDRAWN, 125, YELLOW)
+    blocks = [(said[Heading.RESULT], 28, WHITE), (said[Heading.REPLACES], 28, WHITE)]
+    blocks.append((said[Heading.NOTICE], 22, YELLOW))
+    sheet.paste(paragraphs(blocks, sheet.width, margin=46), (0, 270))
+    return sheet
 
 
 def _banner(report: Report, width: int) -> Image.Image:

@@ -1,10 +1,16 @@
 """The tables. Any change here needs a migration. Times are seconds since the epoch."""
 
 import hashlib
+import time
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, MetaData, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from cemnode.store.spool import StoredFile
+
+OTHER_LABEL = "other object"
+NOTE_LABEL = "rejection note"
 
 
 def hashed(uid: str) -> str:
@@ -13,6 +19,8 @@ def hashed(uid: str) -> str:
 
 
 class Base(DeclarativeBase):
+    """The root of all tables."""
+
     # SQLite migrations can only alter constraints that have names.
     metadata = MetaData(
         naming_convention={
@@ -25,17 +33,47 @@ class Base(DeclarativeBase):
 
 
 class Numbered(Base):
+    """A table whose key is a serial number."""
+
     __abstract__ = True
 
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
 
 
+class Spooled(Numbered):
+    """A table with a file in a spool for each row."""
+
+    __abstract__ = True
+
+    file: Mapped[str] = mapped_column(index=True)
+    size: Mapped[int] = mapped_column(BigInteger, default=0)
+    checksum: Mapped[int | None] = mapped_column(BigInteger)  # none if stored by 0.3.1 or earlier
+
+    @property
+    def stored(self) -> StoredFile:
+        """The file as it was written."""
+        return StoredFile(self.file, self.size, self.checksum)
+
+    @stored.setter
+    def stored(self, stored: StoredFile) -> None:
+        self.file, self.size, self.checksum = stored
+
+    def may_be(self, other: StoredFile) -> bool:
+        """Whether nothing recorded says that this file was written with other bytes."""
+        return self.size == other.size and self.checksum in (None, other.checksum)
+
+
 class Request(StrEnum):
-    NOW = "now"  # do not wait for more images
-    AGAIN = "again"  # and issue a version even if nothing has changed
+    """What an admin asked of a waiting study. None of them waits for more images."""
+
+    NOW = "now"
+    AGAIN = "again"  # issue a version even if nothing has changed
+    WITHDRAW = "withdraw"
 
 
 class Study(Numbered):
+    """A study's place in the queue, and what lists show of it."""
+
     __tablename__ = "studies"
 
     uid: Mapped[str] = mapped_column(unique=True)
@@ -43,9 +81,12 @@ class Study(Numbered):
     waiting_since: Mapped[float] = mapped_column(default=0)
     request: Mapped[str | None]
     revision: Mapped[int]  # counts the changes to what must be analysed
+    checked_revision: Mapped[int] = mapped_column(default=0)  # the last found not to be ready
+    is_stopped: Mapped[bool] = mapped_column(default=False)  # no result leaves until it is verified
+    is_stale: Mapped[bool] = mapped_column(default=False, index=True)  # held after a long stop
     last_received_at: Mapped[float] = mapped_column(index=True)
     last_sender: Mapped[str] = mapped_column(default="")
-    status: Mapped[str | None] = mapped_column(index=True)
+    status: Mapped[str | None] = mapped_column(index=True)  # its `State` when no work is left
     note: Mapped[str] = mapped_column(default="")  # why the result was not sent, or is late
     predates_retention: Mapped[bool] = mapped_column(default=False)
     patient_name: Mapped[str] = mapped_column(default="")
@@ -56,7 +97,7 @@ class Study(Numbered):
 
 
 class Result(Numbered):
-    """A study's latest result as JSON; apart, so that searches read small rows."""
+    """The result that pages show, as JSON; apart, so that searches read small rows."""
 
     __tablename__ = "results"
 
@@ -64,35 +105,66 @@ class Result(Numbered):
     content: Mapped[str] = mapped_column(Text)
 
 
-class Image(Numbered):
+class Image(Spooled):
     """A received object of any kind. Differing copies of one UID are all kept."""
 
     __tablename__ = "images"
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
     uid: Mapped[str] = mapped_column(index=True)
-    file: Mapped[str] = mapped_column(index=True)
     label: Mapped[str] = mapped_column(default="")  # its role, side and view
     sender: Mapped[str]
     received_at: Mapped[float]
-    held_for: Mapped[str | None] = mapped_column(index=True)  # how it contradicts an earlier copy
+    patient_name: Mapped[str] = mapped_column(default="")
+    patient_id: Mapped[str] = mapped_column(default="", index=True)
+    facts: Mapped[str | None] = mapped_column(Text)  # a `Copy`; none if stored by 0.3.1 or earlier
+    held_for: Mapped[str | None] = mapped_column(index=True)  # its `Difference` from the first copy
+    is_contested: Mapped[bool] = mapped_column(default=False, index=True)  # between studies
+
+    @property
+    def public_id(self) -> str:
+        """Tells copies apart in pages. Unlike the row's number, it is never given to another."""
+        return hashed(self.file)
+
+    @property
+    def is_cem(self) -> bool:
+        """Whether it was a CEM image when it came."""
+        return self.label not in (OTHER_LABEL, NOTE_LABEL)
+
+
+class Rejection(Numbered):
+    """An object that a note or an admin has rejected. It may come later, even after a deletion."""
+
+    __tablename__ = "rejections"
+    __table_args__ = (UniqueConstraint("study_hash", "object_hash"),)
+
+    study_hash: Mapped[str]
+    object_hash: Mapped[str]
+    title: Mapped[str]  # of the note; empty for an admin's exclusion
 
 
 class Version(Numbered):
-    """A result that was turned into DICOM objects."""
+    """A result or a withdrawal that was turned into DICOM objects, which never change."""
 
     __tablename__ = "versions"
     __table_args__ = (UniqueConstraint("study_id", "number"),)
 
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"))
     number: Mapped[int]
-    result: Mapped[str] = mapped_column(Text)
+    result: Mapped[str] = mapped_column(Text)  # as JSON; empty for a withdrawal
     created_at: Mapped[float]
-    is_sendable: Mapped[bool] = mapped_column(default=True)  # not once a second patient has come
+    is_sendable: Mapped[bool] = mapped_column(default=True)  # false once it is replaced
+    withdrawal: Mapped[str | None]  # its `WithdrawalCause`, if it is one
+    patient_id: Mapped[str] = mapped_column(default="", index=True)
+    subject: Mapped[str] = mapped_column(Text, default="{}")  # a `Subject`
+    inputs: Mapped[str | None] = mapped_column(Text)  # `Inputs`; none if issued by 0.3.1 or earlier
+    unbuilt: Mapped[str | None] = mapped_column(index=True)  # which outputs it lacks, and why
     outputs: Mapped[list["OutputFile"]] = relationship(lazy="selectin", order_by="OutputFile.id")
 
 
-class OutputFile(Numbered):
+class OutputFile(Spooled):
+    """A DICOM object of a version."""
+
     __tablename__ = "outputs"
 
     version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"), index=True)
@@ -100,20 +172,24 @@ class OutputFile(Numbered):
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str]
     series_uid: Mapped[str]
-    file: Mapped[str] = mapped_column(index=True)
 
 
 class DeliveryState(StrEnum):
+    """How far an object has got to a destination."""
+
     PENDING = "pending"
     SENT = "sent"
     FAILED = "failed"
-    WITHHELD = "withheld"
+    WITHHELD = "withheld"  # it must not go, and no result takes its place
+    CANCELLED = "cancelled"  # a later version takes its place
 
 
 UNDELIVERED = (DeliveryState.PENDING, DeliveryState.FAILED)
 
 
 class Delivery(Numbered):
+    """One object for one destination."""
+
     __tablename__ = "deliveries"
     __table_args__ = (Index("ix_deliveries_due", "state", "destination", "next_attempt_at"),)
 
@@ -121,7 +197,8 @@ class Delivery(Numbered):
     destination: Mapped[str]
     state: Mapped[str] = mapped_column(default=DeliveryState.PENDING)
     attempts: Mapped[int] = mapped_column(default=0)
-    next_attempt_at: Mapped[float] = mapped_column(default=0)
+    next_attempt_at: Mapped[float] = mapped_column(default=lambda: time.time())
+    may_have_arrived: Mapped[bool] = mapped_column(default=False)  # even if never acknowledged
     failing_since: Mapped[float | None]
     last_error: Mapped[str | None]
     output: Mapped[OutputFile] = relationship(lazy="joined")
@@ -134,6 +211,14 @@ class Tombstone(Numbered):
 
     study_hash: Mapped[str] = mapped_column(unique=True)
     history: Mapped[str] = mapped_column(Text)
+
+
+class Erasure(Numbered):
+    """A patient whose objects the node no longer keeps."""
+
+    __tablename__ = "erasures"
+
+    patient_hash: Mapped[str] = mapped_column(unique=True)
 
 
 class Event(Numbered):

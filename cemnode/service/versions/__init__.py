@@ -1,0 +1,1 @@
+"""Which versions a study gets, and their objects. docs/corrections.md has the rules."""
