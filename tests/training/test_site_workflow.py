@@ -144,6 +144,9 @@ def test_a_released_bundle_becomes_a_network_that_trains_on_from_where_it_was(si
     with torch.no_grad():
         served, learning = network.eval()(grey)[scores], network.train()(grey)[scores]
     torch.testing.assert_close(learning, served, atol=0.03, rtol=0)
+    # With filters as short as export leaves them, the recipe's rates would overwrite them.
+    lengths = network.backbone.blocks[5][0].conv_pw.weight.flatten(1).norm(dim=1)
+    assert lengths.median().item() == pytest.approx(1)
 
 
 def test_fine_tuning_keeps_the_credit_and_refuses_to_leak(site, data, tmp_path):
