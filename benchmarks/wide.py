@@ -24,7 +24,7 @@ from cemnode.phantom.study import write_study
 from cemnode.store.data_folder import open_store
 from cemnode.store.sql.tables import Delivery, Image, OutputFile, Study, Version
 from tests.support.certificates import certificate
-from tests.support.images import as_jpeg_2000, changed
+from tests.support.images import as_jpeg_2000, retaken
 from tests.support.peers import dcmtk, free_port, serve, wait_for, write_config
 
 
@@ -70,7 +70,8 @@ def inputs(folder):
     trip("4096x3328", unit_images((4096, 3328)))
     for times in (5, 10):
         uids = (f"2.25.{n}.{'1' * 20}" for n in range(100, 999))
-        trip(f"{8 * times} images", [changed(i, SOPInstanceUID=next(uids)) for i in images * times])
+        retakes = [retaken(i, n, SOPInstanceUID=next(uids)) for n in range(times) for i in images]
+        trip(f"{8 * times} images", retakes)
     trip("All four outputs", images, destinations={"outputs": ["sr", "heatmap", "cad_sr", "gsps"]})
     secured = {"node": {"tls": keys}, "destinations": {"tls": keys | {"authority": authority[0]}}}
     trip("TLS in and out", images, *tls, pacs_options=tls, **secured)

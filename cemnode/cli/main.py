@@ -122,7 +122,6 @@ def _add_studies(commands: _Commands) -> None:
     command = add("delete", "delete a study from the node; the PACS keeps what it has")
     command.add_argument("--force", action="store_true", help="even if it is not yet delivered")
     command.add_argument("--forget", action="store_true", help="report it anew if it comes again")
-    _add_yes(command)
 
 
 def _add_patients(commands: _Commands) -> None:

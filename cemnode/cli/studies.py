@@ -146,8 +146,5 @@ def resolve_study(arguments: argparse.Namespace, _: Config, data: Store, by: str
 @_action
 def delete_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     """Delete a study from the node."""
-    if will_ask(arguments.yes):
-        name = data.catalogue.detail(arguments.uid).patient_name
-        confirm(f"Delete this study of {name} from the node?", arguments.yes)
     data.retention.delete(arguments.uid, by, arguments.force, arguments.forget)
     return "Deleted"

@@ -1,16 +1,18 @@
 """DICOM files as the pipeline sees them: a path and a parsed header."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from io import BufferedReader, FileIO
+from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.errors import InvalidDicomError
-from pydicom.filereader import read_partial
-from pydicom.tag import Tag
+from pydicom.filereader import read_dataset, read_file_meta_info, read_partial
+from pydicom.tag import BaseTag, Tag
 
 from cemnode.errors import StorageFault, UnreadableObject
+from cemnode.imaging.decode import MAX_FILE_BYTES
 from cemnode.study.header import Header
 from cemnode.study.reasons import Reason
 from cemnode.study.roles import SiteRule
@@ -62,9 +64,11 @@ def read_attributes(path: Path) -> Dataset:
     """The header up to group 3000, within the limits. Raises as `ImageFile.read` does."""
     try:
         with _BoundedReader(FileIO(str(path))) as file:
-            attributes = read_partial(
-                file, lambda tag, *_: tag.group >= _FIRST_UNREAD_GROUP, "1 MB"
-            )
+            try:
+                attributes: Dataset = read_partial(file, _is_past_header, "1 MB")
+            except _Deflated:
+                attributes = _read_deflated(file)
+                attributes.file_meta = read_file_meta_info(path)
             file.check()  # the parser swallows some errors
     except UnreadableObject:
         raise
@@ -73,8 +77,34 @@ def read_attributes(path: Path) -> Dataset:
     except Exception as error:  # damaged files make the parser raise anything
         StorageFault.raise_for(error)
         raise UnreadableObject("the header cannot be read: it is damaged or truncated") from error
-    attributes.filename = None  # values that were passed over stay unread
+    vars(attributes)["filename"] = None  # values that were passed over stay unread
     return attributes
+
+
+def _is_past_header(tag: BaseTag, *_: object) -> bool:
+    return tag.group >= _FIRST_UNREAD_GROUP
+
+
+def _read_deflated(file: "_BoundedReader") -> Dataset:
+    """Keep only the start. The rest is measured, since a worker inflates it all to decode it."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    start = BytesIO()
+    size = 0
+    while not inflater.eof and (deflated := inflater.unconsumed_tail or file.read1()):
+        size += len(inflated := inflater.decompress(deflated, 1_000_000))
+        if size > MAX_FILE_BYTES:
+            raise UnreadableObject(f"it inflates past the limit of {MAX_FILE_BYTES // 10**6} MB")
+        if start.tell() <= MAX_HEADER_BYTES:
+            start.write(inflated)
+    start.seek(0)
+    with _BoundedReader(start) as header:
+        attributes = read_dataset(header, False, True, stop_when=_is_past_header)
+        header.check()
+    return attributes
+
+
+class _Deflated(Exception):
+    """pydicom asks for all the rest of a file only to inflate it at once, without a limit."""
 
 
 class _BoundedReader(BufferedReader):
@@ -84,8 +114,8 @@ class _BoundedReader(BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         self.reads += 1
-        if size is None or size < 0:  # pydicom asks for all the rest only to inflate it at once
-            raise UnreadableObject("its transfer syntax is Deflated, which is not supported")
+        if size is None or size < 0:
+            raise _Deflated
         if size > MAX_HEADER_BYTES:
             raise EOFError
         data = super().read(size)

@@ -48,6 +48,8 @@ def build_rejection_note(edition: Edition, replaced: Sequence[Issued]) -> Output
     (root,) = ko.KeyObjectSelection(
         _REJECTION_TITLE, list(map(_stand_in, replaced)), description=reason
     )
+    for reference in root.ContentSequence[1:]:
+        del reference.ConceptNameCodeSequence  # TID 2010 gives a reference none
     note = header_and_content(Series.new(edition, NoteKind.REJECTION), "KO", root, objects)
     (output,) = encode_outputs(NoteKind.REJECTION, [note])
     return output

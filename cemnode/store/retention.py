@@ -42,7 +42,11 @@ _WAS_SENT = exists().where(
     Delivery.state == DeliveryState.SENT,
 )
 _HAS_ONLY_COPY = exists().where(
-    Version.study_id == Study.id, Version.is_sendable, Version.withdrawal.is_(None), ~_WAS_SENT
+    Version.study_id == Study.id,
+    Version.is_sendable,
+    Version.withdrawal.is_(None),
+    Version.outputs.any(),  # a result without marks has no presentation state to send
+    ~_WAS_SENT,
 )
 
 

@@ -71,8 +71,9 @@ class Studies:
 
         `limit` applies to the last apart, so that studies that only wait cannot hide a ready one.
         """
-        query = select(Study).filter_by(waiting=True, is_stale=False).limit(limit)
-        query = query.order_by(Study.request.is_(None), Study.last_received_at)
+        # Put this way, SQLite cannot choose the index of `is_stale`, which nearly all rows share.
+        query = select(Study).filter_by(waiting=True).where(Study.is_stale.is_not(True))
+        query = query.order_by(Study.request.is_(None), Study.last_received_at).limit(limit)
         unchecked = query.where(Study.checked_revision != Study.revision)
         with self.database.read() as session:
             studies = list(session.scalars(query))
@@ -117,7 +118,7 @@ class Studies:
         unsent = unsent.where(Version.withdrawal.is_(None), Delivery.next_attempt_at < limit)
         unsent = unsent.where(Delivery.state == DeliveryState.PENDING)
         unanalysed = Study.waiting & (Study.waiting_since < limit)
-        query = select(Study).where(~Study.is_stale, unanalysed | Study.id.in_(unsent))
+        query = select(Study).where(Study.is_stale.is_not(True), unanalysed | Study.id.in_(unsent))
         with self.database.write() as session:
             found = session.scalars(query.with_for_update()).all()
             studies = [study for study in found if study.request != Request.WITHDRAW]

@@ -4,9 +4,15 @@ import os
 import re
 import signal
 import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import psycopg
 import pytest
+import urllib3
 from pydicom.uid import BreastTomosynthesisImageStorage
 
 from benchmarks.damaged_files import send_damaged
@@ -14,7 +20,7 @@ from benchmarks.fault_run import fault_run
 from benchmarks.traffic import CountingPacs, family, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
-from cemnode.store.data_folder import open_store
+from cemnode.store.data_folder import keep_reserve, open_store
 from cemnode.store.sql.tables import Lease
 from tests.support.images import changed
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
@@ -66,6 +72,55 @@ def test_a_second_node_takes_over_from_one_that_froze(tmp_path, study, postgresq
                 log = first.with_name("node.log")
                 wait_for(lambda: re.search("another process|tried again", log.read_text()))
     assert [len(objects) for objects in pacs.objects.values()] == [6]
+
+
+def test_a_frozen_database_hangs_neither_senders_nor_probes_nor_the_exit(
+    tmp_path, study, postgresql_port
+):
+    port = free_port()
+    console = {"port": free_port(), "password": "long enough"}
+    url = new_database(postgresql_port)
+    tables = {"node": {"database_url": url}, "console": console, "limits": {"workers": 1}}
+    paths = write_study(study[8:9], tmp_path / "study")
+    with psycopg.connect(url) as connection:
+        server = int(Path(f"/proc/{connection.info.backend_pid}/stat").read_text().split()[3])
+    with (
+        serve(write_config(tmp_path, port, 1, **tables), port) as node,
+        ThreadPoolExecutor() as pool,
+    ):
+        wait_for(lambda: "console is at" in (tmp_path / "node.log").read_text())
+        os.kill(server, signal.SIGSTOP)
+        frozen = family(server)
+        try:
+            for pid in frozen:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP)
+            sent = pool.submit(storescu, port, paths, "-v")
+            ready = urllib3.request("GET", f"http://{LOOPBACK}:{console['port']}/ready", timeout=40)
+            assert (ready.status, "OutOfResources" in sent.result(60).stderr) == (503, True)
+            node.terminate()
+            assert node.wait(40) == 0  # as long as the systemd unit waits
+        finally:
+            for pid in frozen:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
+    assert not list((tmp_path / "data" / "images").glob("*/*"))
+
+
+def test_a_study_can_be_deleted_from_a_full_disk(simulated, study, tmp_path):
+    private = ["unshare", "--mount", "--map-root-user"]
+    if subprocess.run([*private, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this system allows no mount namespace")
+    simulated.receive(study[8])
+    simulated.settle()
+    simulated.close()
+    keep_reserve(tmp_path / "data")
+    write_config(tmp_path, 0, 1, node={"data_dir": "disk/data"})
+    script = """mkdir disk && mount -t tmpfs -o size=20m none disk && cp -a data disk/ || exit 9
+        cat /dev/zero > disk/filler; "$@" && ! ls disk/data/images/*/*"""
+    delete = [sys.executable, "-m", "cemnode", "studies", "delete", study[8].StudyInstanceUID]
+    command = [*private, "sh", "-c", script, "sh", *delete, "--config", "node.toml"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 0
 
 
 def test_a_large_object_streams_to_disk(tmp_path, study):

@@ -5,16 +5,18 @@ import numpy as np
 import pytest
 from PIL import Image
 from pydicom import dcmread
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from cemnode.analysis.boxes import iou
 from cemnode.analysis.bpe import local_grade
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.cli.main import main
+from cemnode.errors import UnreadableObject
 from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import simulate_study, write_study
 from cemnode.reports.wording import bpe_summary
 from cemnode.study.position import Position
-from tests.support.images import REC, SMALL, changed, with_modifier
+from tests.support.images import REC, SMALL, anew, changed, note_on, on_other_side, with_modifier
 
 
 def run_analyze(tmp_path, *options):
@@ -75,11 +77,14 @@ def test_sides_of_different_bpe_are_flagged_and_high_bpe_is_warned_of(analyse, s
     assert "The sides differ. Detection is less reliable" in bpe_summary(uneven)
 
 
-def test_views_are_weighed_against_each_other_and_one_view_stands_alone(analyse, study):
-    alone = analyse(study[2]).result.views[0].findings[0]
-    beside_a_cancer = analyse(study[2], study[8]).result.views[0].findings[0]
-    assert alone.score == alone.view_score == beside_a_cancer.view_score
-    assert beside_a_cancer.score < alone.score
+def test_views_are_weighed_within_a_breast_and_never_against_the_other(analyse, study):
+    def strongest(*images):
+        return analyse(*images).result.views[0].findings[0]
+
+    alone = strongest(study[2])
+    assert alone.score == alone.view_score == strongest(study[2], study[8]).score
+    with_other_view = strongest(study[2], study[5])
+    assert with_other_view.score != with_other_view.view_score == alone.score
 
 
 def test_cancers_in_both_breasts_are_both_marked(analyse):
@@ -120,6 +125,51 @@ def test_linked_folders_are_followed_once(study, tmp_path, tmp_path_factory):
     (tmp_path / "link").symlink_to(path.parent)
     (path.parent / "loop").symlink_to(tmp_path)
     assert len(run_analyze(tmp_path)[2]["views"]) == 1
+
+
+def test_a_link_that_loops_is_passed_over(study, tmp_path, capsys):
+    (path,) = write_study([study[8]], tmp_path)
+    (tmp_path / "loop").symlink_to(tmp_path / "loop")
+    for paths in ([tmp_path], [tmp_path / "loop", path]):
+        assert main(["analyze", *map(str, paths), "--out", str(tmp_path / "out")]) == 0
+        assert "levels of symbolic links" in capsys.readouterr().err
+
+
+def test_notes_repeats_and_a_picture_on_both_sides(study, tmp_path):
+    wrong = anew(on_other_side(study[8]))
+    write_study([wrong, study[8], anew(study[8]), study[11]], tmp_path)
+    result = run_analyze(tmp_path, "--results-only")[2]
+    assert [view["label"] for view in result["views"]] == ["L MLO"]
+    assert {gap["code"] for gap in result["not_assessed"]} == {"same_picture"}
+    write_study([note_on(wrong)], tmp_path / "notes")
+    result = run_analyze(tmp_path, "--results-only")[2]
+    assert ([view["label"] for view in result["views"]], result["reasons"]) == (
+        ["L CC", "L MLO"],
+        [],
+    )
+
+
+def test_no_file_of_the_site_is_replaced_or_deleted(study, tmp_path, capsys):
+    folder = tmp_path / study[8].StudyInstanceUID
+    theirs = [note_on(study[2], title="113000", Manufacturer="Site") for _ in range(2)]
+    _, report, state = write_study([study[8], *theirs], folder)
+    paths = report.rename(folder / "sr.dcm"), state.rename(folder / "gsps.dcm")
+    before = [path.read_bytes() for path in paths]
+    command = ["analyze", str(tmp_path), "--out", str(tmp_path), "--again"]
+    assert main(command) == 1
+    assert "did not write" in capsys.readouterr().out
+    assert [main([*command, "--results-only"]) for _ in range(2)] == [0, 0]
+    assert [path.read_bytes() for path in paths] == before
+    (tmp_path / "breasts.csv").write_text("the site's own")
+    assert (main(command), (tmp_path / "breasts.csv").read_text()) == (2, "the site's own")
+
+
+def test_a_deflated_file_is_analysed_unless_it_inflates_past_the_limit(analyse, study, monkeypatch):
+    study[8].file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+    assert analyse(study[8]).result.views[0].marks
+    monkeypatch.setattr("cemnode.pipeline.files.MAX_FILE_BYTES", 500_000)
+    with pytest.raises(UnreadableObject, match="inflates past the limit"):
+        analyse(study[8])
 
 
 def test_nothing_to_analyse_is_an_error(tmp_path, capsys):

@@ -1,17 +1,20 @@
 """The admin's commands."""
 
+import io
 import json
+import re
 import stat
 import subprocess
 import sys
 
 import pytest
+from pydicom import dcmread
 
 from cemnode.cli.main import main
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
-from tests.support.images import changed
+from tests.support.images import changed, on_other_side, report_text
 from tests.support.nodes import reports, scripted_pacs
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
 
@@ -117,6 +120,59 @@ def test_a_study_is_listed_shown_resent_reprocessed_and_deleted(run, start, stud
     trail = run(node.arguments("audit", "--study", uid))
     assert "deleted: the study with 7 files" in trail
     assert "MÜLLER" not in trail
+
+
+def test_an_admin_resolves_excludes_withdraws_exports_and_erases(run, start, study, tmp_path):
+    node = start(0)
+    uid = study[8].StudyInstanceUID
+
+    def command(*words, status=0):
+        return run(node.arguments(*words), status)
+
+    def latest():
+        return reports(node.settled())[-1]
+
+    node.send(study[8], study[11], on_other_side(study[8]))
+    node.settled()
+    shown = command("studies", "show", uid)
+    assert re.search(r"Role, side and view +REC L CC +REC R CC", shown)
+    assert "Next: Compare the copies" in shown
+    assert "changed" in command("studies", "resolve", uid, "--keep", 1, "--shown", "old", status=2)
+    command(
+        "studies", "resolve", uid, "--keep", 1, "--shown", re.search(r"--shown (\w+)", shown)[1]
+    )
+    assert "marks on L CC, L MLO" in report_text(latest())
+    command("studies", "exclude", uid, "--image", study[8].SOPInstanceUID)
+    assert "mark on L MLO" in report_text(latest())
+    command("studies", "withdraw", uid)
+    assert "WITHDRAWN" in latest().SeriesDescription
+    assert command("studies", "list", "--state", "withdrawn", "--json")[0]["uid"] == uid
+
+    patient = study[8].PatientID
+    command("patients", "export", patient, "--out", tmp_path / "export")
+    (exported,) = json.loads((tmp_path / "export" / "patient.json").read_text())["studies"]
+    copy = dcmread(tmp_path / "export" / exported["images"][0]["file"])
+    assert copy.PixelData == study[8].PixelData
+    assert exported["versions"][-1]["withdrawal"] == "admin"
+    assert "not empty" in command("patients", "export", patient, "--out", tmp_path, status=2)
+
+    command("patients", "erase", patient)
+    node.send(study[8])
+    assert (node.study(study[8]), node.files(), node.trail(study[8])[-1]) == (None, [], "discarded")
+    assert patient not in command("audit")
+    command("patients", "lift", patient)
+    node.send(study[8])
+    assert node.study(study[8])
+
+
+def test_deleting_asks_first_at_a_terminal(run, simulated, study, tmp_path, monkeypatch):
+    simulated.receive(study[8])
+    erase = ["patients", "erase", study[8].PatientID, "--config", write_config(tmp_path, 0, 1)]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\nyes\n"))
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "nothing was deleted" in run(erase, 2)
+    assert "Erased 1 studies" in run(erase)
 
 
 def test_demo_pushes_to_a_running_node(run, start, tmp_path):

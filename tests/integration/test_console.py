@@ -9,7 +9,7 @@ import urllib3
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
-from tests.support.images import changed
+from tests.support.images import changed, on_other_side, report_text, with_pixels
 from tests.support.nodes import reports
 from tests.support.peers import storescp, wait_for
 
@@ -79,6 +79,52 @@ def test_an_admin_follows_a_study_from_waiting_to_resent(start, study, tmp_path)
         expect(page.locator("article table").first).to_be_visible()
         photograph(page, "console-models")
     assert all(url.startswith(node.console) for url in requested)
+
+
+def test_an_admin_compares_copies_excludes_a_stray_and_withdraws(start, study):
+    node = start(0.2, console=CONSOLE)
+    node.send(study[8], study[11])
+    node.settled()
+    node.send(on_other_side(study[8]))
+    node.settled()
+    expect.set_options(timeout=60_000)
+    with chromium(http_credentials={"username": "admin", "password": PASSWORD}) as page:
+
+        def press(name):
+            page.get_by_role("button", name=name).last.click()
+
+        def reopen():
+            node.settled()
+            page.goto(f"{node.console}/study?uid={study[8].StudyInstanceUID}")
+
+        reopen()
+        expect(page.locator(".differs")).to_contain_text("REC R CC")
+        widths = "[...document.querySelectorAll('.copies img')].map(image => image.naturalWidth)"
+        wait_for(lambda: all(page.evaluate(widths)))
+        photograph(page, "console-held")
+        node.send(with_pixels(study[8], study[8].pixel_array * 0))
+        press("Keep copy 2")
+        expect(page.get_by_text("changed since they were shown")).to_be_visible()
+        reopen()
+        press("Keep copy 1")
+        expect(page.get_by_text("to delete", exact=True)).to_have_count(2)
+        photograph(page, "console-confirm")
+        assert len(node.data.images.of(node.study(study[8]))) == 4
+        press("Delete the others")
+
+        node.send(changed(study[2], PatientID="B", PatientName=MARKUP))
+        reopen()
+        expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
+        photograph(page, "console-patients")
+        page.get_by_role("row", name="stray:").get_by_role("button", name="Exclude").click()
+        reopen()
+        expect(page.locator("h1 .state")).to_have_text("incomplete")
+        press("Withdraw")
+        press("Withdraw it")
+        reopen()
+        expect(page.locator("h1 .state")).to_have_text("withdrawn")
+        photograph(page, "console-withdrawn")
+    assert "An administrator took them back" in report_text(reports(node.received())[-1])
 
 
 def test_strangers_foreign_hosts_and_foreign_forms_get_nothing(start, study):

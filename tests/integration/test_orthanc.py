@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cemnode.cli.main import main
 from cemnode.phantom.study import write_study
-from tests.support.images import changed
+from tests.support.images import changed, note_on
 from tests.support.peers import free_port, orthanc, storescu, wait_for
 
 SCRIPT = Path(__file__).parents[2] / "conf" / "orthanc-routing.lua"
@@ -21,8 +21,12 @@ def plain(image):
     return changed(image, ImageType="ORIGINAL\\PRIMARY\\")
 
 
-def test_the_script_forwards_cem_images_once_and_nothing_else(start, study, tmp_path):
-    node = start(with_pacs=False, sources=[{"ae_title": "PACS"}])
+def test_the_script_forwards_cem_images_and_rejection_notes_once_and_nothing_else(
+    start, study, tmp_path
+):
+    node = start(
+        with_pacs=False, sources=[{"ae_title": "PACS"}], destinations={"rejection_notes": True}
+    )
     with orthanc(
         tmp_path, node.pacs_port, node.port, LuaScripts=[str(SCRIPT)], DicomAssociationCloseDelay=0
     ) as pacs:
@@ -34,6 +38,16 @@ def test_the_script_forwards_cem_images_once_and_nothing_else(start, study, tmp_
         assert [action for action in node.trail(study[0]) if "received" in action] == [
             "received"
         ] * 11
+
+        notes = [note_on(study[2], title="113000"), note_on(*study)]
+        assert storescu(node.pacs_port, write_study(notes, tmp_path), called="PACS").returncode == 0
+        wait_for(lambda: node.trail(study[0]).count("sent") == 6 + 3)
+        wait_for(lambda: all(job["State"] == "Success" for job in pacs("/jobs?expand")))
+        assert sum("received" in action for action in node.trail(study[0])) == 11 + 1
+        names = [
+            each["MainDicomTags"].get("SeriesDescription", "") for each in pacs("/series?expand")
+        ]
+        assert sum("v2 WITHDRAWN" in name for name in names) == 2
 
 
 def test_register_and_backfill_that_resumes(start, study, tmp_path, capsys):
@@ -67,5 +81,7 @@ def test_register_and_backfill_that_resumes(start, study, tmp_path, capsys):
         assert len(pacs("/instances")) == len(images) + 3 + 4
         node.data.retention.delete("1.1", "me")
         assert "2 done before" in run(*january, 0)
+        node.data.patients.erase(images[0].PatientID, "me")
+        assert "2 of erased patients" in run(*january, 0)
         assert node.study(images[-1]) is None
     assert "cannot reach Orthanc" in run("register", status=2)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import highdicom as hd
@@ -11,11 +12,15 @@ from cemnode.errors import StorageFault
 from cemnode.phantom.study import write_study
 from cemnode.pipeline.files import read_attributes
 from cemnode.reports import measurement_report
-from cemnode.reports.kinds import Issued, OutputKind
+from cemnode.reports.identity import Edition
+from cemnode.reports.kinds import SOP_CLASSES, Issued, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import OutputFailure, build_outputs, load_builders
 from cemnode.reports.report import Report
+from cemnode.reports.source import Reference, Subject
+from cemnode.reports.withdrawal import build_rejection_note, build_withdrawal
 from cemnode.reports.wording import in_brief
 from cemnode.study.position import MODIFIERS
+from cemnode.study.rejection import RejectionNote
 from tests.support import validators
 from tests.support.images import changed, item, parsed, report_text, with_modifier, with_pixels
 
@@ -345,3 +350,32 @@ def test_real_headers_retagged_as_cem(written, study, shared):
         for name, output in outputs.items():
             assert (output.PatientName, output.PatientID) == (real.PatientName, real.PatientID)
             assert [x for x in validators.dciodvfy(output.filename) if "Error" in x] == [], name
+
+
+def test_a_withdrawal_and_its_note_are_valid_and_say_so(study, tmp_path):
+    source = changed(study[8], SpecificCharacterSet="ISO_IR 192", PatientName="Wałęsa^Żaneta")
+    source.IssuerOfAccessionNumberSequence = [item(LocalNamespaceEntityID="RIS")]
+    images = [Reference(source.SeriesInstanceUID, source.SOPClassUID, source.SOPInstanceUID)]
+    stored = Subject.of(source, images).model_dump_json()
+    subject = Subject.model_validate_json(stored)
+    earlier = [
+        Issued(kind, SOP_CLASSES[kind], f"1.2.{n}", "1.3") for n, kind in enumerate(OutputKind)
+    ]
+    edition = Edition("1.2", subject.as_dataset(), 2, "WITHDRAWN", earlier, datetime.now())
+    outputs = list(
+        build_withdrawal(edition, WithdrawalCause.IMAGES, subject.images, list(OutputKind))
+    )
+    outputs.append(build_rejection_note(replace(edition, state=""), earlier))
+    datasets = list(map(parsed, outputs))
+    assert [each.Modality for each in datasets] == ["SR", "OT", "SR", "KO"]
+    for dataset, path in zip(datasets, write_study(datasets, tmp_path), strict=True):
+        assert validators.dciodvfy(path) == [], dataset.SeriesDescription
+        assert dataset.PatientName == "Wałęsa^Żaneta"
+        assert dataset.IssuerOfAccessionNumberSequence[0].LocalNamespaceEntityID == "RIS"
+        if dataset.Modality != "OT":
+            assert validators.dsrdump(path) == []
+            assert validators.pixelmed(path) == []
+    for dataset in datasets[:3]:
+        assert "v2 WITHDRAWN" in dataset.SeriesDescription
+        assert "Both breasts: NOT ASSESSED" in report_text(dataset)
+    assert RejectionNote.from_dataset(datasets[3]).uids == {e.sop_instance_uid for e in earlier}

@@ -10,8 +10,10 @@ from tests.support.peers import storescu
 
 
 def worker_ids():
-    found = subprocess.check_output(["pgrep", "-P", str(os.getpid()), "-f", "worker_main"])
-    return set(map(int, found.split()))
+    found = subprocess.run(
+        ["pgrep", "-P", str(os.getpid()), "-f", "worker_main"], capture_output=True
+    )
+    return set(map(int, found.stdout.split()))
 
 
 def test_a_decoder_that_crashes_or_hangs_costs_its_view_only(start, study, tmp_path, monkeypatch):
@@ -25,6 +27,17 @@ def test_a_decoder_that_crashes_or_hangs_costs_its_view_only(start, study, tmp_p
     assert "R MLO: its decoding or analysis took too long" in text
     assert "Right breast: NOT ASSESSED" in text
     assert "Left breast: 1 suspicious mark on L CC" in text
+
+
+def test_a_worker_that_stays_stopped_is_replaced(start, study, monkeypatch):
+    monkeypatch.setattr("cemnode.pipeline.workers.STOPPED_SECONDS", 1)
+    others = worker_ids()
+    node = start(0.2)
+    (worker,) = worker_ids() - others
+    os.kill(worker, signal.SIGSTOP)
+    node.send(study[8])
+    node.analysed()
+    assert node.result(study[8]).status == "complete"
 
 
 def test_a_worker_that_is_killed_at_work_blames_no_image(start, study, pipeline):

@@ -79,7 +79,7 @@ def as_jpeg_2000(image):
 
 def anew(image, **attributes):
     """A copy under a new SOP Instance UID."""
-    return changed(image, SOPInstanceUID=generate_uid(), **attributes)
+    return changed(image, **{"SOPInstanceUID": generate_uid(), **attributes})
 
 
 def retaken(image, number=1, **attributes):

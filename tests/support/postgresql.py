@@ -42,8 +42,8 @@ def administer(port, *statements):
             connection.execute(statement)
 
 
-def new_database(port):
+def new_database(port, options=""):
     """Returns its URL."""
     name = f"test_{uuid4().hex}"
-    administer(port, f"CREATE DATABASE {name}")
+    administer(port, f"CREATE DATABASE {name} {options}")
     return f"postgresql://cemnode@{LOOPBACK}:{port}/{name}"

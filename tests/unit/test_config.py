@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 
-from cemnode.config import Config, read_config
+from cemnode.config import Config, read_config, usable_cores
 from cemnode.errors import ConfigError
 from cemnode.settings_file import Strict
 
@@ -111,3 +111,23 @@ def test_a_file_saved_on_windows(tmp_path):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"slice/cpu.max": "300000 100000", "slice/unit/cpu.max": "max 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+    ],
+)
+def test_a_cpu_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
+    for name, text in (files | {"own": "0::/slice/unit\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("cemnode.config.CGROUPS", tmp_path)
+    monkeypatch.setattr("cemnode.config.OWN_CGROUP", tmp_path / "own")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    assert usable_cores() == cores

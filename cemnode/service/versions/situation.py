@@ -113,7 +113,9 @@ def _buried_exposure(
         return None
     images = [file for file in theirs if file.header.is_mammogram]
     source = (images or theirs)[0]
-    subject = Subject.of(read_attributes(source.path), [Reference.to(i.header) for i in images])
+    listed = source.header.note.evidence if source.header.note else ()
+    references = [*(Reference.to(image.header) for image in images), *map(Reference._make, listed)]
+    subject = Subject.of(read_attributes(source.path), references)
     patient = replace(NOBODY, id=source.header.listing.patient_id)
     exposure = Exposure(subject, patient, set(destinations))
     exposure.objects.update({name: list(memory.issued) for name in destinations})

@@ -88,7 +88,7 @@ class Catalogue:
     def backlog(self) -> Backlog:
         """The work that is left, in all processes of the node."""
         waiting = select(func.count(), func.min(Study.waiting_since))
-        waiting = waiting.where(_ACTIVE[State.WAITING], ~Study.is_stale)
+        waiting = waiting.where(_ACTIVE[State.WAITING], Study.is_stale.is_not(True))
         held = select(func.count()).select_from(Study).where(_ACTIVE[State.HELD])
         unsent = select(Delivery.destination, Delivery.state, func.count())
         unsent = unsent.where(Delivery.state.in_(UNDELIVERED))

@@ -18,6 +18,7 @@ class ViewInput(BaseModel):
     uid: str  # hashed
     position: str = ""
     pixels: str = ""
+    is_partner: bool = False  # the LE image of a view
     code: ReasonCode | None = None  # why it was not assessed
 
     def is_same(self, other: "ViewInput") -> bool:
@@ -55,24 +56,28 @@ class Inputs(BaseModel):
         views = []
         for view in result.views:
             position = str(Position(view.laterality, view.view, view.modifiers))
-            read = {view.recombined_uid: position}
+            uids = [view.recombined_uid]
             if view.low_energy_uid and view.low_energy_uid in pixels:
-                read[view.low_energy_uid] = f"{position} LE"
+                uids.append(view.low_energy_uid)
             views += [
-                ViewInput(uid=hashed(uid), position=place, pixels=pixels.get(uid, ""))
-                for uid, place in read.items()
+                ViewInput(
+                    uid=hashed(uid),
+                    position=position,
+                    pixels=pixels.get(uid, ""),
+                    is_partner=uid == view.low_energy_uid,
+                )
+                for uid in uids
             ]
         gaps = [
             ViewInput(uid=hashed(g.uid), position=str(Position(g.laterality, g.view)), code=g.code)
             for g in result.not_assessed
         ]
         inputs = cls(views=tuple(views), gaps=tuple(gaps))
-        if subject.attributes:
-            # The issuer is left out, as archives add their own.
-            who = Patient.from_dataset(subject.as_dataset())
-            study_uid = result.study_instance_uid
-            inputs.patient = patient_hash(study_uid, repr((who.id, who.name, who.birth_date)))
-            inputs.order = patient_hash(study_uid, repr(subject.attributes["AccessionNumber"]))
+        # The issuer is left out, as archives add their own.
+        who = Patient.from_dataset(subject.as_dataset())
+        study_uid = result.study_instance_uid
+        inputs.patient = patient_hash(study_uid, repr((who.id, who.name, who.birth_date)))
+        inputs.order = patient_hash(study_uid, repr(subject.attributes.get("AccessionNumber")))
         return inputs
 
     def differ_from(self, earlier: "Inputs", rejected: Collection[str]) -> bool:
@@ -86,8 +91,12 @@ class Inputs(BaseModel):
         ]
         views = [*self.views, *(analysed[gap.uid] for gap in crashed)]
         gaps = [gap for gap in self.gaps or () if gap not in crashed]
-        same_views = len(views) == len(earlier.views) and all(
-            old.uid not in rejected and any(map(old.is_same, views)) for old in earlier.views
+        olds = list(earlier.views)
+        # That only one of the two results has read LE images is a change of models, not of inputs.
+        if not all(any(each.is_partner for each in side) for side in (views, olds)):
+            views, olds = ([each for each in side if not each.is_partner] for side in (views, olds))
+        same_views = len(views) == len(olds) and all(
+            old.uid not in rejected and any(map(old.is_same, views)) for old in olds
         )
         same_gaps = earlier.gaps is None or _same_gaps(gaps, list(earlier.gaps))
         return not (same_views and same_gaps and self.has_order_of(earlier))

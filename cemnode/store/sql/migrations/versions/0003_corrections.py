@@ -1,7 +1,7 @@
 """Rejections, withdrawals, erasures, the inputs and patient of each version, and file sizes."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from alembic import context, op
 from pydicom import Dataset, dcmread
 
 from cemnode.reports.source import Reference, Subject
-from cemnode.study.attributes import items, text
+from cemnode.study.attributes import text
+from cemnode.study.rejection import evidence_of
 
 revision = "0003"
 down_revision = "0002"
@@ -82,7 +83,7 @@ def upgrade() -> None:
         op.execute(statement)
     folder = context.config.attributes["folder"]
     _describe_images(folder / "images")
-    _describe_versions(folder / "outputs")
+    _describe_versions(folder)
     _show_what_was_issued()
 
 
@@ -104,27 +105,19 @@ def _describe_images(spool: Path) -> None:
         _update("images", row_id, size=_size(spool / file), **values)
 
 
-def _describe_versions(spool: Path) -> None:
-    """Only the objects themselves say under which patient a version went out."""
-    described = set()
+def _describe_versions(folder: Path) -> None:
+    """Only its objects say whom a version went out for. If they are lost, the first image does."""
+    sources = defaultdict(list)
     query = "SELECT id, version_id, file FROM outputs ORDER BY kind LIKE '%sr' DESC, id"
     for row_id, version_id, file in _rows(query):
-        _update("outputs", row_id, size=_size(spool / file))
-        if version_id not in described and "PatientID" in (header := _header(spool / file)):
-            described.add(version_id)
-            subject = Subject.of(header, _evidence(header)).model_dump_json()
-            _update("versions", version_id, subject=subject, patient_id=text(header, "PatientID"))
-
-
-def _evidence(report: Dataset) -> Iterator[Reference]:
-    for study in items(report, "CurrentRequestedProcedureEvidenceSequence"):
-        for series in items(study, "ReferencedSeriesSequence"):
-            for image in items(series, "ReferencedSOPSequence"):
-                yield Reference(
-                    text(series, "SeriesInstanceUID"),
-                    text(image, "ReferencedSOPClassUID"),
-                    text(image, "ReferencedSOPInstanceUID"),
-                )
+        _update("outputs", row_id, size=_size(folder / "outputs" / file))
+        sources[version_id].append(folder / "outputs" / file)
+    first_image = "SELECT file FROM images WHERE study_id = versions.study_id ORDER BY id LIMIT 1"
+    for version_id, file in _rows(f"SELECT id, ({first_image}) FROM versions"):
+        headers = map(_header, [*sources[version_id], folder / "images" / (file or "")])
+        header = next((each for each in headers if "PatientID" in each), Dataset())
+        subject = Subject.of(header, map(Reference._make, evidence_of(header))).model_dump_json()
+        _update("versions", version_id, subject=subject, patient_id=text(header, "PatientID"))
 
 
 def _show_what_was_issued() -> None:
