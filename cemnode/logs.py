@@ -37,6 +37,7 @@ class _Json(_Text):
 
 
 def configure_logging(log_format: str | None = None) -> None:
+    """Log to standard error as `text` or `json`; by default as the parent process does."""
     if log_format:
         os.environ[_FORMAT_VARIABLE] = log_format
     is_json = os.environ.get(_FORMAT_VARIABLE) == "json"

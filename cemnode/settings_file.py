@@ -18,6 +18,7 @@ class Strict(BaseModel):
 
 
 def read_settings(path: Path, adapter: TypeAdapter[T]) -> T:
+    """Paths in the file start at its folder. Raises `ConfigError`."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return adapter.validate_python(values, context={"folder": path.resolve().parent})
@@ -32,6 +33,7 @@ def read_settings(path: Path, adapter: TypeAdapter[T]) -> T:
 
 
 def describe(error: ValidationError) -> str:
+    """All the problems in one line, each after its key."""
     problems = []
     for item in error.errors():
         key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in item["loc"])

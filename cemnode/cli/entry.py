@@ -8,6 +8,7 @@ from cemnode.errors import CemnodeError
 
 
 def run_command(parser: argparse.ArgumentParser, argv: list[str] | None) -> int:
+    """Call the `command` that parsing gives. Returns its status, or 2 after an expected failure."""
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.command(arguments))

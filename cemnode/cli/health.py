@@ -11,6 +11,7 @@ SECONDS = 5
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Returns 0 if the node is ready, or is listening where it has no console to ask."""
     config = read_config(arguments.config)
     try:
         socket.create_connection((reachable(config.node.host), config.node.port), SECONDS).close()

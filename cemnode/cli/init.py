@@ -11,7 +11,9 @@ PASSWORD_FILE = "console-password"
 
 
 def run(arguments: argparse.Namespace) -> int:
-    path, password = arguments.config, arguments.config.with_name(PASSWORD_FILE)
+    """Write a configuration and a password for the console, replacing neither."""
+    path = arguments.config
+    password = path.with_name(PASSWORD_FILE)
     if path.exists():
         raise CemnodeError(f"{path} exists already; name another file with --config")
     path.parent.mkdir(parents=True, exist_ok=True)

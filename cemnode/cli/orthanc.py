@@ -13,21 +13,26 @@ from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc, open_orthanc
 from cemnode.service.backfill import Backfill
 from cemnode.store.data_folder import existing_store
+from cemnode.store.states import State
 
 
 def orthanc_of(config: Config) -> AbstractContextManager[Orthanc]:
+    """The Orthanc under `[orthanc]`, or else one on this machine."""
     return open_orthanc(config.orthanc or OrthancSettings())
 
 
 def listed_title(orthanc: Orthanc, config: Config) -> str:
+    """Orthanc's AE title. Raises `CemnodeError` unless it is among the sources."""
     if (title := orthanc.ae_title) not in {source.ae_title for source in config.sources}:
         raise CemnodeError(f"the node would refuse Orthanc; list {title!r} under [[sources]]")
     return title
 
 
 def register(arguments: argparse.Namespace) -> int:
+    """Add the node to Orthanc's modalities, and have Orthanc echo it."""
     config = read_config(arguments.config)
-    node, host = config.node, arguments.host or reachable(config.node.host)
+    node = config.node
+    host = arguments.host or reachable(node.host)
     if not node.port:
         raise CemnodeError("Orthanc needs a fixed port; set one under [node]")
     if config.orthanc and is_remote(config.orthanc.url) and host == LOOPBACK and not arguments.host:
@@ -45,7 +50,9 @@ def register(arguments: argparse.Namespace) -> int:
 
 
 def backfill(arguments: argparse.Namespace) -> int:
-    config, outcomes = read_config(arguments.config), Counter[str]()
+    """Send the studies of a span of days through the node. Returns 1 if one failed."""
+    config = read_config(arguments.config)
+    outcomes = Counter[str]()
     if (span := (arguments.last - arguments.first).days) < 0:
         raise CemnodeError("--from is after --to")
     with orthanc_of(config) as orthanc, existing_store(config.node) as data:
@@ -59,7 +66,7 @@ def backfill(arguments: argparse.Namespace) -> int:
                         days.set_postfix_str(f"{day}: {_counts(outcomes)}")
         finally:
             print(f"Mammography studies: {_counts(outcomes) or 'none'}.")
-    return int(bool(outcomes["failed"]))
+    return int(bool(outcomes[State.FAILED]))
 
 
 def _counts(outcomes: Counter[str]) -> str:

@@ -68,10 +68,13 @@ def reachable(host: str) -> str:
 
 
 def is_remote(url: str) -> bool:
+    """Whether the URL names another machine."""
     return urlsplit(url).hostname not in LOOPBACK_NAMES
 
 
 class NodeSettings(WithSecrets):
+    """The table `[node]`."""
+
     ae_title: AeTitle = "CEMNODE"
     host: Host = LOOPBACK
     port: Port = 11112
@@ -85,10 +88,13 @@ class NodeSettings(WithSecrets):
 
     @property
     def retry_seconds(self) -> float:
+        """How long a failing delivery is retried."""
         return self.retry_hours * 3600
 
 
 class Limits(Strict):
+    """The table `[limits]`."""
+
     object_megabytes: PositiveInt = 4000
     objects_per_study: PositiveInt = 2000
     associations: int = Field(default=32, ge=1, le=250)
@@ -99,13 +105,17 @@ class Limits(Strict):
 
     @property
     def object_bytes(self) -> int:
+        """The size of the largest object that is taken."""
         return self.object_megabytes * 10**6
 
     def is_low_disk(self, free_bytes: int) -> bool:
+        """Whether objects must be refused with so much disk free."""
         return free_bytes < self.free_disk_megabytes * 1e6
 
 
 class ConsoleSettings(WithSecrets):
+    """The table `[console]`."""
+
     host: Host = LOOPBACK
     port: Port = 8080
     user: str = Field(default="admin", pattern=r"^[^:]+$")
@@ -113,6 +123,7 @@ class ConsoleSettings(WithSecrets):
     allowed_hosts: tuple[Host, ...] = ()
 
     def url(self, port: int | None = None) -> str:
+        """The console's address on this machine. `port` is the one it really got."""
         host = reachable(self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{port or self.port}"
 
@@ -125,10 +136,14 @@ class ModelSettings(Strict):
 
 
 class ResultSettings(Strict):
+    """The table `[results]`."""
+
     heatmap_megabytes: float = Field(default=15, ge=4, le=500)
 
 
 class Config(Strict):
+    """A whole configuration, as docs/configuration.md describes it."""
+
     node: NodeSettings = Field(default={}, validate_default=True)
     sources: tuple[Source, ...] = ()
     destinations: tuple[Destination, ...] = ()

@@ -12,6 +12,7 @@ SECRET_KEYS = ("password", "token", "database_url")
 
 
 def lower_case(value: object) -> str:
+    """A word of a setting, which may be typed in any letter case."""
     return str(value).strip().lower()
 
 

@@ -29,14 +29,16 @@ class StoredFiles:
         """
         rejections = self.data.disputes.rejections(study)
         files = []
-        for image in self.data.images.of(study):
+        damaged = []
+        images = self.data.images.of(study)
+        for image in images:
             rejection = rejections.reason(image)
             file = self.intact(image)
             if file and verify and not rejection and self._will_be_decoded(file):
                 file = self.intact(image, verify=True)
             if not file:
                 if image.is_cem and not rejection:
-                    raise StorageFault(f"the stored {image.label} is damaged; send it again")
+                    damaged.append(image)
             elif rejection:
                 files.append(file.set_aside(rejection))
             elif image.held_for and image.is_contested and file.header.is_cem:
@@ -44,6 +46,10 @@ class StoredFiles:
                 files.append(file.with_header(header))
             else:
                 files.append(file)
+        uids = {file.header.uid for file in files} - {i.uid for i in images if i.held_for}
+        for image in damaged:
+            if image.uid not in uids:  # an undisputed copy would stand in
+                raise StorageFault(f"the stored {image.label} is damaged; send it again")
         return files
 
     def intact(self, image: Image, verify: bool = False) -> ImageFile | None:

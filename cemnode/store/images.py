@@ -28,7 +28,7 @@ from cemnode.store.sql.tables import (
 from cemnode.store.states import State
 from cemnode.study.disputes import Copy
 from cemnode.study.header import Header, Listing
-from cemnode.study.patient import Patient, differing_attributes
+from cemnode.study.patient import differing_attributes
 
 
 @dataclass(frozen=True)
@@ -185,8 +185,9 @@ def _may_change_result(session: Session, study: Study, header: Header) -> bool:
     if header.is_cem or header.note:
         return True
     # Any other object has a say only on who the patient is.
-    images = session.scalars(select(Image).filter_by(study_id=study.id))
-    patients: set[Patient] = {copy_of(image, study.uid).patient for image in images}
+    is_cem = Image.label.not_in([OTHER_LABEL, NOTE_LABEL])
+    images = session.scalars(select(Image).filter_by(study_id=study.id).where(is_cem))
+    patients = {copy_of(image, study.uid).patient for image in images}
     return any(differing_attributes([header.patient, each]) for each in patients)
 
 

@@ -109,6 +109,14 @@ def test_a_damaged_image_is_never_analysed_and_a_resend_repairs_it(simulated, st
     assert len(list(simulated.data.images.spool.names())) == 2
 
 
+def test_a_second_copy_stands_in_for_a_damaged_image(simulated, study):
+    simulated.receive(study[8], changed(study[8], ImageComments="from the archive"))
+    _, later = simulated.data.images.copies_of(study[8].SOPInstanceUID)
+    damage(simulated.data.images.spool, later.file, "cut")
+    simulated.settle()
+    assert "mark on L CC" in simulated.destinations["pacs"].reports[-1].text
+
+
 @pytest.mark.parametrize("how", DAMAGES)
 def test_a_damaged_output_is_never_sent_and_a_resend_builds_it_anew(simulated, study, how):
     uid = study[8].StudyInstanceUID

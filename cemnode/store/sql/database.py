@@ -59,8 +59,8 @@ class Database:
         if url := settings.database_url:
             engine = _postgresql_engine(url.get_secret_value())
         elif path.exists():
-            # Unless it is immutable, even a reader creates the log, which root would then own.
-            mode = "mode=ro" if Path(f"{path}-shm").exists() else "immutable=1"
+            # Unless the file is immutable, even a reader creates a log beside it.
+            mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
             uri = f"{path.absolute().as_uri()}?{mode}"
             engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True))
         else:
