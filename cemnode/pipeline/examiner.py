@@ -1,12 +1,16 @@
 """Have the workers hash and analyse the images of one study, decoding each as seldom as can be."""
 
 import logging
+import threading
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from cemnode.analysis.view import ImageAnalysis
-from cemnode.errors import InternalError, WorkerDied
+from cemnode.errors import InternalError, WorkerDied, WorkersUnavailable
 from cemnode.pipeline import tasks
 from cemnode.pipeline.acceptance import Acceptance, accept, likeness_within, with_rivals
 from cemnode.pipeline.files import ImageFile
@@ -17,7 +21,63 @@ from cemnode.study.grouping import MAX_CEM_IMAGES, Grouping, View
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role
 
+MAX_EARLY = 64  # images; each holds half a megabyte
+EARLY_SECONDS = 600  # after which one gives way, as another process may have taken its study
+
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Early:
+    began: float
+    future: Future[Examination]
+    was_used: bool = False
+
+
+class EarlyAnalyses:
+    """Analyses that began on arrival, by the path of a file that never changes.
+
+    They are kept while there is room, so that a late object does not cost its study another run
+    of the networks.
+    """
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._entries: dict[Path, _Early] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, path: Path) -> bool:
+        return path in self._entries
+
+    def begin(self, file: ImageFile) -> None:
+        """Start on a REC image, unless too many others still wait for their studies."""
+        now = time.monotonic()
+        with self._lock, suppress(WorkersUnavailable):
+            entries = {p: e for p, e in self._entries.items() if now - e.began < EARLY_SECONDS}
+            used = [path for path, entry in entries.items() if entry.was_used]
+            if used and len(entries) >= MAX_EARLY:
+                del entries[used[0]]
+            self._entries = entries
+            if len(entries) < MAX_EARLY:
+                entries[file.path] = _Early(now, self._workers.submit(tasks.examine, file, None))
+
+    def of(self, files: Iterable[ImageFile]) -> dict[Path, Future[Examination]]:
+        """Those of `files`. One that broke down is handed out once, and then gets a new try."""
+        futures = {}
+        with self._lock:
+            for path in (file.path for file in files if file.path in self._entries):
+                entry = self._entries[path]
+                if entry.was_used and entry.future.done() and entry.future.exception():
+                    del self._entries[path]
+                else:
+                    entry.was_used = True
+                    futures[path] = entry.future
+        return futures
+
+    def forget(self, path: Path) -> None:
+        """Drop the analysis of a file that is not kept."""
+        with self._lock:
+            self._entries.pop(path, None)
 
 
 class Examiner:

@@ -1,11 +1,8 @@
 """From the files of one study to its result and outputs. Every command goes through here."""
 
 import logging
-import threading
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,21 +11,17 @@ from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ImageAnalysis, ViewAnalysis
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, InternalError, WorkerDied, WorkersUnavailable
+from cemnode.errors import CemnodeError, InternalError, WorkerDied
 from cemnode.pipeline import tasks
 from cemnode.pipeline.acceptance import Acceptance, choose_subject, with_notes_applied
-from cemnode.pipeline.examiner import Examiner
+from cemnode.pipeline.examiner import EarlyAnalyses, Examiner
 from cemnode.pipeline.files import ImageFile
-from cemnode.pipeline.tasks import Examination
 from cemnode.pipeline.workers import Workers
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output, OutputFailure
 from cemnode.reports.report import Contents
 from cemnode.study.disputes import PixelDigest
 from cemnode.study.grouping import Grouping, Omission, group_study
-
-MAX_BEGUN = 64  # views; each holds half a megabyte until its study is analysed
-BEGUN_SECONDS = 600  # after which one gives way, as another process may have taken its study
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +55,7 @@ class Pipeline:
         self.models = models
         self.workers = workers
         self._heatmap_megabytes = heatmap_megabytes
-        self._begun: dict[Path, tuple[float, Future[Examination]]] = {}
-        self._lock = threading.Lock()
+        self.early = EarlyAnalyses(workers)
 
     def group(self, files: Sequence[ImageFile]) -> Grouping:
         """Group by the headers alone, in which a repeat under a new UID is a view of its own."""
@@ -73,22 +65,8 @@ class Pipeline:
 
     def begin(self, file: ImageFile) -> None:
         """Start on an image that is a view by itself, while the rest of its study is on its way."""
-        if not self.group([file]).views:
-            return
-        now = time.monotonic()
-        with self._lock, suppress(WorkersUnavailable):
-            self._begun = {p: b for p, b in self._begun.items() if now - b[0] < BEGUN_SECONDS}
-            if len(self._begun) < MAX_BEGUN:
-                self._begun[file.path] = now, self.workers.submit(tasks.examine, file, None)
-
-    def has_begun(self, path: Path) -> bool:
-        """Whether `analyse` will not need to read the pixels of this file."""
-        return path in self._begun
-
-    def forget(self, path: Path) -> Future[Examination] | None:
-        """Drop the early analysis of this file. Returns it, if there was one."""
-        with self._lock:
-            return self._begun.pop(path, (0, None))[1]
+        if self.group([file]).views:
+            self.early.begin(file)
 
     def analyse(self, files: Sequence[ImageFile]) -> StudyAnalysis:
         """The result of one study, whose `files` are in order of arrival.
@@ -96,8 +74,7 @@ class Pipeline:
         Raises `TransientError` for what is not the study's fault.
         """
         files = with_notes_applied(files)
-        begun = {file.path: future for file in files if (future := self.forget(file.path))}
-        examiner = Examiner(self.workers, self.models.channels, begun)
+        examiner = Examiner(self.workers, self.models.channels, self.early.of(files))
         acceptance = examiner.compare(files, self.group(files))
         grouping = self.group(acceptance.files)
 

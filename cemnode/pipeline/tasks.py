@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import cv2
 import imagecodecs
@@ -156,7 +157,7 @@ def _digest(raster: Raster) -> PixelDigest:
     stored = np.ascontiguousarray(raster.stored)
     sums = [stored.sum(axis, np.uint32) for axis in (0, 1)]
     # Together these tell pictures apart as well as a hash of every pixel, in a third of the time.
-    checksum = imagecodecs.deflate_crc32(stored.view(np.uint8).ravel())
+    checksum = imagecodecs.deflate_crc32(cast(bytes, stored.view(np.uint8).ravel()))
     exact = _hashed(repr((stored.shape, checksum)).encode(), *(each.tobytes() for each in sums))
     if all(np.ptp(each) == 0 for each in sums):  # two blank images are not one picture
         return PixelDigest(exact)

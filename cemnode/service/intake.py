@@ -142,7 +142,7 @@ class Intake:
         return Copy.of(file.header, digests.get(file.path)), copies
 
     def _drop(self, name: str) -> None:
-        self.pipeline.forget(self.data.images.spool.path(name))
+        self.pipeline.early.forget(self.data.images.spool.path(name))
         self.data.images.spool.remove(name)
 
 

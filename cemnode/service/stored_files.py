@@ -73,4 +73,4 @@ class StoredFiles:
 
     def _will_be_decoded(self, file: ImageFile) -> bool:
         is_read = file.header.role in self.pipeline.models.channels
-        return is_read and not self.pipeline.has_begun(file.path)
+        return is_read and file.path not in self.pipeline.early

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 from uuid import uuid4
 
 from imagecodecs import deflate_crc32  # the same as zlib's, in an eighth of the time
@@ -117,7 +117,7 @@ class Draft:
     def write(self, data: bytes | memoryview) -> None:
         """Append `data`."""
         self.size += self._file.write(data)
-        self.checksum = deflate_crc32(data, self.checksum)
+        self.checksum = deflate_crc32(cast(bytes, data), self.checksum)  # any buffer will do
         if self.size - self._handed_over >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
             # Linux starts writing these pages out and keeps them, so `seal` has less to wait for.
             os.posix_fadvise(self._file.fileno(), self._handed_over, 0, os.POSIX_FADV_DONTNEED)

@@ -136,6 +136,14 @@ def test_what_changes_no_input_issues_nothing_and_delays_nothing(node, study, wh
     assert (shown.state, shown.version, shown.result) == ("complete", 1, first)
 
 
+def test_a_late_partner_costs_no_second_run_of_the_networks(node, study, images, monkeypatch):
+    node.receive(*images)
+    node.analyse()
+    monkeypatch.delattr("cemnode.pipeline.tasks.examine")
+    node.receive(study[0])
+    assert (versions(node), detail(node, study[0]).state) == (["v1 Phantom1"], "complete")
+
+
 def test_a_stream_of_other_objects_voids_no_analysis(node, images):
     node.receive(*images)
     seen = node.data.studies.find(images[0].StudyInstanceUID)

@@ -69,13 +69,13 @@ def test_a_transcoded_copy_is_no_conflict_and_a_lost_file_can_be_sent_again(star
     node = start(0)
     node.send(study[8])
     count = len(node.settled())
-    (first,) = node.data.images.of(node.study(study[8]))
     assert (
         storescu(node.port, write_study([as_jpeg_2000(study[8])], tmp_path), "-xv").returncode == 0
     )
     assert (len(node.settled()), "held" in node.trail(study[8])) == (count, False)
 
-    node.data.images.spool.remove(first.file)
+    for image in node.data.images.of(node.study(study[8])):
+        node.data.images.spool.remove(image.file)
     node.send(study[11])
     wait_for(lambda: "will be tried again" in node.study(study[8]).note)
     node.send(study[8])
@@ -100,6 +100,7 @@ def test_a_damaged_image_is_never_analysed_and_a_resend_repairs_it(simulated, st
     simulated.settle()
     (image,) = simulated.data.images.copies_of(study[8].SOPInstanceUID)
     damage(simulated.data.images.spool, image.file, how)
+    simulated.pipeline.early.forget(simulated.data.images.spool.path(image.file))
     simulated.receive(study[11])
     with pytest.raises(StorageFault, match="REC L CC is damaged"):
         simulated.analyse()
