@@ -13,6 +13,7 @@ from uuid import uuid4
 from imagecodecs import deflate_crc32  # the same as zlib's, in an eighth of the time
 
 WRITE_BACK_BYTES = 1_000_000
+_OWN_NAME = "[0-9a-f]" * 32  # no other file is ever listed, and so none is swept
 
 
 class StoredFile(NamedTuple):
@@ -89,12 +90,12 @@ class Spool:
 
     def names(self, older_than: float = 0) -> Iterator[str]:
         """The files that were written more than so many seconds ago."""
-        for path in _aged(self.root.glob("??/*.dcm"), older_than):
+        for path in _aged(self.root.glob(f"??/{_OWN_NAME}.dcm"), older_than):
             yield f"{path.parent.name}/{path.name}"
 
     def remove_drafts(self, older_than: float) -> None:
         """Delete the drafts that nothing has been added to for so many seconds."""
-        for path in _aged(self.drafts.glob("*"), older_than):
+        for path in _aged(self.drafts.glob(_OWN_NAME), older_than):
             path.unlink(missing_ok=True)
 
     def free_bytes(self) -> int:

@@ -59,10 +59,11 @@ def test_unfinished_work_is_never_expired_and_orphans_are_swept(start, study):
 
     indexed, spool = set(node.files()), node.data.images.spool
     old, young = (spool.path(f.name) for f in spool.write([b"left by a crash", b"being indexed"]))
-    for path in (*indexed, old):
+    (foreign := old.with_name("theirs.dcm")).touch()
+    for path in (*indexed, old, foreign):
         os.utime(path, (0, 0))
     node.data.retention.sweep(3600)
-    assert set(node.files()) == indexed | {young}
+    assert set(node.files()) == indexed | {young, foreign}
 
 
 def test_a_transcoded_copy_is_no_conflict_and_a_lost_file_can_be_sent_again(start, study, tmp_path):
