@@ -305,7 +305,7 @@ def run(new_database, examples, steps, random_seed=0, shrink=False):
     run_state_machine_as_test(machine, settings=options)
 
 
-def fault_without(breach, examples=60, steps=10):
+def fault_without(breach, examples=200, steps=10):
     """The fault that the machine finds in a node without one of its rules, or None."""
     try:
         with BREACHES[breach]():
