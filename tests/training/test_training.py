@@ -136,6 +136,15 @@ def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
     assert not torch.allclose(student, plain)
     assert (bundle / "bundle" / "manifest.json").exists()
 
+    command = ["export", tmp_path / "student", "--validate-with", tmp_path / "plain", *naming]
+    command += ["--data", data, "--out", tmp_path / "other", "--intensity", "window_from_baseline"]
+    assert cemtrain(*command) == 2
+    assert cemtrain(*command, "--stand-ins") == 0
+    card = (tmp_path / "other" / "README.md").read_text()
+    assert "The figures describe the stand-ins" in card
+    assert "train stand-in-recipe-1.toml" in card
+    assert "--intensity window_from_baseline --stand-ins" in card
+
 
 def test_a_distilled_detector_follows_its_teacher(data, tmp_path):
     recipe = read_recipe(small_recipe(tmp_path, "detection", 1))

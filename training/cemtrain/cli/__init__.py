@@ -30,6 +30,11 @@ def _add_serving_options(command: argparse.ArgumentParser) -> None:
         help="detector: how far, from 0 to 1, scores follow the breast's other views (default: 0)",
     )
     command.add_argument(
+        "--intensity",
+        choices=["texture_from_baseline", "window_from_baseline"],
+        help="where the contrast comes from (default: as in training)",
+    )
+    command.add_argument(
         "--calibrate-grades",
         action="store_true",
         help="BPE: make each grade as frequent as in the readings",
@@ -87,6 +92,9 @@ def _add_export(commands: Commands) -> None:
         nargs="+",
         metavar="RUN",
         help="runs of the same recipes, each scored on its held-out fold (default: RUN)",
+    )
+    command.add_argument(
+        "--stand-ins", action="store_true", help="let those runs be of other, cheaper recipes"
     )
     _add_serving_options(command)
     command.set_defaults(command=_lazily("export"))

@@ -6,6 +6,7 @@ import logging
 import tomli_w
 
 from cemnode.analysis.bundle import Bundle
+from cemnode.imaging.intensity import Intensity
 from cemtrain.data import checks
 from cemtrain.data.dataset import CaseSet
 from cemtrain.engine import distributed
@@ -50,6 +51,13 @@ def export(arguments: argparse.Namespace) -> int:
     ensemble = Ensemble(list(map(Run.open, arguments.runs)), dataset)
     scored = list(map(Run.open, arguments.validate_with or arguments.runs))
     folds = Ensemble.by_fold(scored, dataset)
+    if ensemble.recipes[0].interface != folds[0].recipes[0].interface:
+        raise DataError("the runs to validate with must take the same input, for the same task")
+    if not (ensemble.is_like(folds[0]) or arguments.stand_ins):
+        raise DataError(
+            "the runs to validate with were trained with other recipes; "
+            "with --stand-ins, the card and every report say so"
+        )
     draft = ensemble.draft_manifest(serving, arguments.name, arguments.version)
     manifest = export_bundle(
         ensemble, folds, draft, arguments.out, serving.calibrate_grades, arguments.note
@@ -73,7 +81,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
         evaluated = of_runs(dataset, list(map(Run.open, arguments.runs)), serving, arguments.stress)
     else:
         if serving != PLAIN_SERVING or arguments.stress:
-            raise DataError("--scales, --fusion, --calibrate-grades and --stress go with --runs")
+            raise DataError("a bundle is served as its manifest says; these options go with --runs")
         evaluated = of_bundles(dataset, arguments.fold, bundles, arguments.against)
     print(as_markdown(write_evaluation(arguments.out, dataset, evaluated)))
     return 0
@@ -96,4 +104,5 @@ def _serving(arguments: argparse.Namespace) -> Serving:
     other_views, *further = arguments.fusion
     if any(further):
         log.warning("only the first value of --fusion counts: the other breast has no say")
-    return Serving(tuple(arguments.scales), other_views, arguments.calibrate_grades)
+    intensity = Intensity(arguments.intensity) if arguments.intensity else None
+    return Serving(tuple(arguments.scales), other_views, arguments.calibrate_grades, intensity)

@@ -8,11 +8,10 @@ from typing import Any
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest, Member
 from cemtrain.data.provenance import SEEN_FILE
 from cemtrain.engine.recipe import as_toml
-from cemtrain.errors import DataError
 from cemtrain.evaluate import inference
 from cemtrain.evaluate import prediction_tables as tables
 from cemtrain.evaluate.inference import HeldOut
-from cemtrain.export.ensemble import Ensemble
+from cemtrain.export.ensemble import Ensemble, are_stand_ins
 from cemtrain.export.model_card import model_card
 from cemtrain.export.retraining import recipe_files
 from cemtrain.export.validation import BpeValidation, DetectorValidation
@@ -31,14 +30,12 @@ def export(
     All those are worked out from the table of predictions as it is written, so that anyone can
     work them out again. `note` goes on the card, below the results.
     """
-    if not ensemble.is_like(folds[0]):
-        raise DataError("the runs to validate with were trained with other recipes")
     held_out = [fold.held_out() for fold in folds]
     manifest: DetectorManifest | BpeManifest
     if isinstance(draft, DetectorManifest):
         table = tables.detections_as_table(inference.out_of_fold(draft, held_out, inference.detect))
         detector = DetectorValidation(draft, tables.detections_from_table(table, ensemble.dataset))
-        manifest = detector.manifest()
+        manifest = detector.manifest(of_stand_ins=are_stand_ins(folds, ensemble))
         figures = detector.figures() | {"mistagged_low_energy": _mistagged(manifest, held_out)}
     else:
         table = tables.gradings_as_table(inference.out_of_fold(draft, held_out, inference.grade))
@@ -60,7 +57,8 @@ def export(
     files["manifest.json"] = manifest.model_dump_json(indent=2).encode() + b"\n"
     files["README.md"] = model_card(manifest, ensemble, folds, note).encode()
     files[tables.TABLE_FILE] = table.encode()
-    files |= {name: as_toml(recipe).encode() for name, recipe in recipe_files(ensemble).items()}
+    recipes = recipe_files(ensemble, folds[0])
+    files |= {name: as_toml(recipe).encode() for name, recipe in recipes.items()}
     files[SEEN_FILE] = "".join(f"{line}\n" for line in sorted(ensemble.seen)).encode()
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

@@ -44,16 +44,19 @@ def thresholds_from_other_folds(detections: Sequence[Detection]) -> dict[int, fl
     return thresholds
 
 
-def operating_point(detections: Sequence[Detection]) -> OperatingPoint | None:
+def operating_point(
+    detections: Sequence[Detection], of_stand_ins: bool = False
+) -> OperatingPoint | None:
     """What the detections' own thresholds gave. Without any, nothing is claimed."""
     if detections[0].threshold is None:
         return None
     place = "on its own data" if detections[0].case.cutout else "at one centre"
+    subject = "of similar models " if of_stand_ins else ""
     return OperatingPoint(
         sensitivity=round(roc.sensitivity([detections]), 4),
         specificity=round(roc.specificity([detections]), 4),
         cancers=int(roc.breast_scores([detections])[0].sum()),
-        method=f"cross-validation {place}",
+        method=f"cross-validation {subject}{place}",
     )
 
 

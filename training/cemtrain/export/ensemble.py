@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from cemnode.analysis.geometry import Pass
 from cemnode.analysis.manifest import OUTLINE_MAP, BpeManifest, DetectorManifest, Fusion, Member
 from cemnode.analysis.results import BPE_LEVELS
+from cemnode.imaging.intensity import Intensity
 from cemnode.settings_file import describe
 from cemnode.study.header import UNUSUAL_KINDS, ImageKind
 from cemtrain.data.dataset import Case, CaseSet, Descriptor
@@ -35,6 +36,7 @@ class Serving:
     scales: tuple[float, ...] = (1,)  # at test time; each is run both ways up
     other_views: float = 0  # a detector's fusion
     calibrate_grades: bool = False
+    intensity: Intensity | None = None  # if not that of the recipe
 
 
 PLAIN_SERVING = Serving()
@@ -121,7 +123,7 @@ class Ensemble:
                 "members": [Member(file="draft", sha256="")],
                 "channels": recipe.channels,
                 "geometry": recipe.input_geometry,
-                "intensity": recipe.intensity,
+                "intensity": serving.intensity or recipe.intensity,
                 # With both flips, the result does not depend on which way up an image was stored.
                 "test_time_augmentation": [
                     Pass(flip=flip, scale=scale)
@@ -173,3 +175,8 @@ class Ensemble:
             unfinished.write_bytes(to_onnx(run.trained_network(), examples))
             unfinished.replace(path)
         return path.read_bytes()
+
+
+def are_stand_ins(folds: Sequence[Ensemble], ensemble: Ensemble) -> bool:
+    """Whether the scored folds had other recipes or first weights than `ensemble`."""
+    return not all(fold.is_like(ensemble) and fold.origins == ensemble.origins for fold in folds)

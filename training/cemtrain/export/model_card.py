@@ -8,7 +8,7 @@ from cemnode.imaging.intensity import Intensity
 from cemtrain.data.provenance import ALL_OF_CDD_CESM
 from cemtrain.evaluate.figures import headline_markdown
 from cemtrain.evaluate.prediction_tables import TABLE_FILE
-from cemtrain.export.ensemble import Ensemble
+from cemtrain.export.ensemble import Ensemble, are_stand_ins
 from cemtrain.export.retraining import retraining_commands
 
 CREDIT = (
@@ -124,12 +124,15 @@ def _method(
     sentences = [
         f"Out-of-fold, on {manifest.measured['out_of_fold']['images']} images "
         f"(folds scored: {', '.join(map(str, scored))}).",
-        "Each fold was scored by a run of this recipe that never saw it.",
+        "Each fold was scored by a run that never saw it.",
     ]
-    if scored != [ensemble.held_out_fold]:
+    if are_stand_ins(folds, ensemble):
+        sentences.append(
+            "Those runs are stand-ins: they were trained in another way than these weights, as the "
+            "commands below show. The figures describe the stand-ins."
+        )
+    elif scored != [ensemble.held_out_fold]:
         sentences.append("The figures describe the recipe, not these weights.")
-    if any(fold.origins != ensemble.origins for fold in folds):
-        sentences.append("The scored runs were fine-tuned from other first weights than these.")
     if ensemble.held_out_fold is None:
         sentences.append("These weights saw every image, so nothing was measured on them.")
     sentences.append(

@@ -44,13 +44,13 @@ class DetectorValidation:
             for each in fused(self.draft.fusion, self._accepted(raw))
         ]
 
-    def manifest(self) -> DetectorManifest:
+    def manifest(self, of_stand_ins: bool = False) -> DetectorManifest:
         """The draft with its calibration, threshold, operating point and low-energy limit."""
         line, threshold = calibration.calibrate_scores(self.detections)
         settings = {
             "calibration": line,
             "threshold": threshold,
-            "operating_point": calibration.operating_point(self.detections),
+            "operating_point": calibration.operating_point(self.detections, of_stand_ins),
             "low_energy_limit": self.low_energy_limit,
         }
         return self.draft.model_copy(update=settings)
