@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cemnode.errors import UnusableImage
 from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
 from cemnode.imaging.outline import fill_to_chest_wall, outline_breast
-from cemnode.imaging.raster import Raster, look_up
+from cemnode.imaging.raster import Raster, Stored, look_up
 
 BASELINE_GREY = 46  # unenhanced tissue is moved here, where the public images have it
 BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
@@ -61,7 +61,7 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     columns, column_edges = _grid(image.stored.shape[1], step)
     cells = image.stored[rows][:, columns]
     greys = image.levels[cells]
-    air, is_tissue = _separate_air(image.levels, greys)
+    air, is_tissue = _separate_air(image, cells)
     mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
     baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
     _check_baseline(baseline, air, image.windowed)
@@ -119,25 +119,27 @@ def _border(greys: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
 
 
-def _separate_air(
-    levels: NDArray[np.float32], greys: NDArray[np.float32]
-) -> tuple[float | None, NDArray[np.bool_]]:
+def _separate_air(image: Raster, cells: Stored) -> tuple[float | None, NDArray[np.bool_]]:
     """The grey of the air if it is flat, and which stored values are neither air nor padding."""
-    border = _border(greys)
+    greys = image.levels[cells]
+    even = image.even_levels()
+    border = _border(even[cells])
     values, counts = np.unique(border[np.isfinite(border)], return_counts=True)
-    air = float(values[counts.argmax()]) if counts.max() > 0.15 * border.size else None
-    tolerance = 0 if air is not None and _shares_its_grey(air, greys) else BACKGROUND_TOLERANCE
-
-    def not_air(grey: NDArray[np.float32]) -> NDArray[np.bool_]:
-        return np.isfinite(grey) if air is None else abs(grey - air) > tolerance
+    air = None
+    not_air = np.isfinite(even)
+    if counts.max() > 0.15 * border.size:
+        flat = float(values[counts.argmax()])
+        tolerance = 0 if _shares_its_grey(flat, even[cells]) else BACKGROUND_TOLERANCE
+        not_air = abs(even - flat) > tolerance
+        air = float(image.levels[(even == flat).argmax()])
 
     # What the window shows as black is air too, unless the window is so dark that it hides tissue.
-    rest = greys[not_air(greys)]
+    rest = greys[not_air[cells]]
     hides_tissue = np.count_nonzero(rest < -1) > 0.002 * rest.size
-    noisy_air = air is None and (border <= BACKGROUND_TOLERANCE).mean() > 0.4
+    noisy_air = air is None and (_border(greys) <= BACKGROUND_TOLERANCE).mean() > 0.4
     if hides_tissue and not noisy_air:
-        return air, not_air(levels)
-    return air, not_air(levels) & (levels > BACKGROUND_TOLERANCE)
+        return air, not_air
+    return air, not_air & (image.levels > BACKGROUND_TOLERANCE)
 
 
 def _shares_its_grey(air: float, greys: NDArray[np.float32]) -> bool:

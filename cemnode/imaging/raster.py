@@ -35,6 +35,16 @@ class Raster:
         """A picture whose stored values are its greys."""
         return cls(picture, np.arange(256, dtype=np.float32))
 
+    def even_levels(self) -> NDArray[np.float32]:
+        """`values` on the scale of the window's steepest part, for comparing differences.
+
+        A SIGMOID window squeezes dark greys together, which these keep apart.
+        """
+        rises = np.diff(self.levels)
+        steps = np.diff(self.values)
+        known = np.abs(steps) > 0
+        return self.values * np.abs(rises[known] / steps[known]).max(initial=0)
+
     def cropped(self, frame: Frame) -> "Raster":
         """The part that `frame` covers."""
         return replace(self, stored=cast(Stored, frame.crop(self.stored)))

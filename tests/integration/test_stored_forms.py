@@ -26,10 +26,8 @@ def linear(image, grey, low=1000, gain=4, bits=12, dtype=np.uint16, **attributes
 
 
 def sigmoid(image, grey):
-    share = np.clip(grey / 255, 1e-3, 1 - 1e-3)
-    stored = np.rint(2000 + 900 / 4 * np.log(share / (1 - share))).astype(np.uint16)
-    windows = {"WindowCenter": [2000, 1500], "WindowWidth": [900, 300]}
-    return with_pixels(image, stored, VOILUTFunction="SIGMOID", **windows)
+    windows = {"WindowCenter": [1510, 1500], "WindowWidth": [900, 300]}
+    return linear(image, grey, VOILUTFunction="SIGMOID", **windows)
 
 
 def lookup_table(image, grey, declared=14, held=14, vr="OW", count=2048):
