@@ -3,7 +3,14 @@
 import re
 from typing import NamedTuple
 
-from cemnode.study.position import MODIFIERS, VIEWS
+from cemnode.study.position import (
+    CLEAVAGE,
+    IMPLANT_DISPLACED,
+    MAGNIFICATION,
+    MODIFIERS,
+    SPOT_COMPRESSION,
+    VIEWS,
+)
 
 MAX_LENGTH = 200  # the attributes read allow 64 characters at most
 
@@ -12,9 +19,9 @@ _VIEW_OF_PHRASE = {meaning: view for view, (_, _, meaning) in VIEWS.items()}
 _VIEW_OF_PHRASE |= {"from below": "FB"}
 # The labels of the American College of Radiology. Beside no view they mean something else.
 _MODIFIER_OF_LABEL = {
-    "M": "magnification",
-    "S": "spot compression",
-    "ID": "implant displaced",
+    "M": MAGNIFICATION,
+    "S": SPOT_COMPRESSION,
+    "ID": IMPLANT_DISPLACED,
     "AT": "axillary tail",
     "TAN": "tangential",
     "RL": "rolled lateral",
@@ -24,9 +31,9 @@ _MODIFIER_OF_LABEL = {
 }
 # These are found inside words too, as in `CCSpot`, and mean the same in any attribute.
 _MODIFIER_PATTERNS = {
-    "spot compression": re.compile("SPOT|SPT"),
-    "magnification": re.compile("(?<!I)MAG(?!E|NET)(NIF[A-Z]*)?"),
-    "cleavage": re.compile("(?<![A-Z])[LR]?CV(?![A-Z])"),
+    SPOT_COMPRESSION: re.compile("SPOT|SPT"),
+    MAGNIFICATION: re.compile("(?<!I)MAG(?!E|NET)(NIF[A-Z]*)?"),
+    CLEAVAGE: re.compile("(?<![A-Z])[LR]?CV(?![A-Z])"),
 }
 
 

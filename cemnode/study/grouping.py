@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from cemnode.study.conflicts import apply_notes, doubt_crossed_sides, one_per_uid
+from cemnode.study.exposures import share_modifiers
 from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.pairing import pair
 from cemnode.study.patient import differing_attributes
@@ -82,7 +83,7 @@ def group_study(
         grouping.refusal = Reason(ReasonCode.TOO_MANY_IMAGES, (str(MAX_CEM_IMAGES),))
     else:
         by_position = defaultdict(list)
-        for image in sorted(doubt_crossed_sides(images), key=_chronological):
+        for image in sorted(share_modifiers(doubt_crossed_sides(images)), key=_chronological):
             by_position[image.position].append(image)
         for position in sorted(by_position, key=_hanging_order):
             _group_position(by_position[position], channels, unassessable, grouping)

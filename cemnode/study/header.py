@@ -10,7 +10,13 @@ from pydicom.valuerep import DT
 
 from cemnode.study.attributes import items, number, numbers, text, texts
 from cemnode.study.patient import NOBODY, Patient
-from cemnode.study.position import Position
+from cemnode.study.position import (
+    CLEAVAGE,
+    IMPLANT_DISPLACED,
+    MAGNIFICATION,
+    SPOT_COMPRESSION,
+    Position,
+)
 from cemnode.study.position_reader import read_position
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.rejection import RejectionNote
@@ -155,17 +161,20 @@ def _kinds(position: Position, dataset: Dataset) -> tuple[ImageKind, ...]:
     has_implant = text(dataset, "BreastImplantPresent").upper() == "YES"
     applies = {
         ImageKind.SPECIMEN: position.view == "SPECIMEN",
-        ImageKind.SPOT_COMPRESSION: "spot compression" in modifiers,
-        ImageKind.MAGNIFICATION: "magnification" in modifiers,
-        ImageKind.IMPLANT: has_implant or "implant displaced" in modifiers,
-        ImageKind.TWO_BREAST: position.laterality == "B" or "cleavage" in modifiers,
+        ImageKind.SPOT_COMPRESSION: SPOT_COMPRESSION in modifiers,
+        ImageKind.MAGNIFICATION: MAGNIFICATION in modifiers,
+        ImageKind.IMPLANT: has_implant or IMPLANT_DISPLACED in modifiers,
+        ImageKind.TWO_BREAST: position.laterality == "B" or CLEAVAGE in modifiers,
     }
     return tuple(kind for kind in ImageKind if applies[kind])
 
 
 def _is_lossy(dataset: Dataset) -> bool:
     syntax = text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID")
-    return number(dataset, "LossyImageCompression") == 1 or syntax in _LOSSY_SYNTAXES
+    flag = number(dataset, "LossyImageCompression")
+    ratio = number(dataset, "LossyImageCompressionRatio") or 1
+    has_traces = ratio > 1 or bool(text(dataset, "LossyImageCompressionMethod"))
+    return flag == 1 or (flag is None and has_traces) or syntax in _LOSSY_SYNTAXES
 
 
 def _spacing(dataset: Dataset) -> tuple[float, float] | None:

@@ -2,17 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from cemnode.study.header import Header
 
 SAME_EXPOSURE_SECONDS = 120  # early and delayed views are minutes apart
 
 
-def pair(recombined: Sequence[Header], partners: Sequence[Header]) -> dict[str, Header]:
-    """Partners by the UID of their REC image. An image with two equal candidates gets none."""
+def pair(
+    recombined: Sequence[Header], partners: Sequence[Header], seconds: float = SAME_EXPOSURE_SECONDS
+) -> dict[str, Header]:
+    """Partners by the UID of their REC image. An image with two equal candidates gets none.
+
+    Images without a shared source pair only if they were acquired within `seconds`, or are undated.
+    """
     pairs: dict[str, Header] = {}
     by_uid = {partner.uid: partner for partner in partners}
-    for distance in (_by_origin, _by_time, _by_elimination):
+    by_time = partial(_by_time, limit=seconds)
+    by_elimination = partial(_by_elimination, limit=seconds)
+    for distance in (_by_origin, by_time, by_elimination):
         taken = {partner.uid for partner in pairs.values()}
         distances = {
             (image.uid, partner.uid): value
@@ -58,13 +66,13 @@ def _by_origin(first: Header, second: Header) -> float | None:
     return None if {first.uid, *first.origins}.isdisjoint({second.uid, *second.origins}) else 0
 
 
-def _by_time(first: Header, second: Header) -> float | None:
+def _by_time(first: Header, second: Header, limit: float = SAME_EXPOSURE_SECONDS) -> float | None:
     if first.acquired is None or second.acquired is None:
         return None
     seconds = abs((first.acquired - second.acquired).total_seconds())
-    return seconds if seconds <= SAME_EXPOSURE_SECONDS else None
+    return seconds if seconds <= limit else None
 
 
-def _by_elimination(first: Header, second: Header) -> float | None:
+def _by_elimination(first: Header, second: Header, limit: float) -> float | None:
     undated = first.acquired is None or second.acquired is None
-    return 0 if undated or _by_time(first, second) is not None else None
+    return 0 if undated or _by_time(first, second, limit) is not None else None

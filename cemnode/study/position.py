@@ -17,11 +17,16 @@ VIEWS = {
     "ISO": ("441555000", "R-40AAA", "inferomedial to superolateral oblique"),
     "SPECIMEN": ("127457009", "G-8310", "tissue specimen from breast"),
 }
+# The names of modifiers are stored and appear in `result.json`, so they never change.
+SPOT_COMPRESSION = "spot compression"
+MAGNIFICATION = "magnification"
+IMPLANT_DISPLACED = "implant displaced"
+CLEAVAGE = "cleavage"
 MODIFIERS = {
-    "spot compression": ("399055006", "R-102D7"),
-    "magnification": ("399163009", "R-102D6"),
-    "implant displaced": ("399209000", "R-102D5"),
-    "cleavage": ("399161006", "R-102D2"),
+    SPOT_COMPRESSION: ("399055006", "R-102D7"),
+    MAGNIFICATION: ("399163009", "R-102D6"),
+    IMPLANT_DISPLACED: ("399209000", "R-102D5"),
+    CLEAVAGE: ("399161006", "R-102D2"),
     "axillary tail": ("399011000", "R-102D1"),
     "rolled lateral": ("399197002", "R-102D3"),
     "rolled medial": ("399226006", "R-102D4"),

@@ -6,7 +6,14 @@ from pydicom import Dataset
 
 from cemnode.study.attributes import items, number, text, texts
 from cemnode.study.free_text import named_modifiers, parse
-from cemnode.study.position import MODIFIERS, PARTIAL_VIEW, UNKNOWN_MODIFIER, VIEWS, Position
+from cemnode.study.position import (
+    MAGNIFICATION,
+    MODIFIERS,
+    PARTIAL_VIEW,
+    UNKNOWN_MODIFIER,
+    VIEWS,
+    Position,
+)
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import SiteRule
 
@@ -32,6 +39,8 @@ def read_position(
     coded_view = _VIEW_OF_CODE.get(_code(view_item)) or meaning.view
     written_view = rule_view or view_position.view
     view = coded_view or written_view
+    if view == "CC" and written_view.startswith("XCC"):
+        view = written_view
     sides = _stated_sides(dataset) | meaning.sides | view_position.sides
     modifiers = _modifiers(dataset, view_item) | meaning.modifiers | view_position.modifiers
 
@@ -44,6 +53,7 @@ def read_position(
             sides = description.sides
     if rule_side:
         sides.add(rule_side)
+    modifiers |= _described_modifiers(dataset, sides, view)
 
     doubt = None
     if len(sides) > 1:
@@ -79,11 +89,35 @@ def _modifiers(dataset: Dataset, view_item: Dataset) -> set[str]:
                 modifiers |= named_modifiers(text(item, "CodeMeaning")) or {UNKNOWN_MODIFIER}
     for keyword in ("PaddleDescription", "AcquisitionDeviceProcessingDescription"):
         modifiers |= named_modifiers(text(dataset, keyword))
-    if (number(dataset, "EstimatedRadiographicMagnificationFactor") or 1) >= LEAST_MAGNIFICATION:
-        modifiers.add("magnification")
-    if text(dataset, "PartialView").upper() == "YES" or items(dataset, "PartialViewCodeSequence"):
+    if _magnification(dataset) >= LEAST_MAGNIFICATION:
+        modifiers.add(MAGNIFICATION)
+    if _is_tile(dataset):
         modifiers.add(PARTIAL_VIEW)
     return modifiers
+
+
+def _described_modifiers(dataset: Dataset, sides: set[str], view: str) -> set[str]:
+    """A series or protocol may hold several views, so its name counts only if it names this one."""
+    modifiers = set()
+    for keyword in ("SeriesDescription", "ProtocolName"):
+        wording = parse(text(dataset, keyword))
+        if view and wording.view == view and wording.sides <= sides:
+            modifiers |= wording.modifiers
+    return modifiers
+
+
+def _magnification(dataset: Dataset) -> float:
+    if factor := number(dataset, "EstimatedRadiographicMagnificationFactor"):
+        return factor
+    to_detector = number(dataset, "DistanceSourceToDetector")
+    to_breast = number(dataset, "DistanceSourceToPatient")
+    return to_detector / to_breast if to_detector and to_breast else 1
+
+
+def _is_tile(dataset: Dataset) -> bool:
+    stated = text(dataset, "PartialView").upper()
+    is_described = not stated and text(dataset, "PartialViewDescription")
+    return bool(stated == "YES" or is_described or items(dataset, "PartialViewCodeSequence"))
 
 
 def _are_alike(first: str, second: str) -> bool:

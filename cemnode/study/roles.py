@@ -11,7 +11,7 @@ from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 
 from cemnode.settings_file import Strict
-from cemnode.study.attributes import text, texts
+from cemnode.study.attributes import items, text, texts
 from cemnode.study.position import VIEWS
 from cemnode.study.reasons import Reason, ReasonCode
 
@@ -86,7 +86,7 @@ _TERMS = {
     "LOW_ENERGY": Role.LOW_ENERGY,
 }
 _NOT_ROUTINE_CEM = {
-    ReasonCode.BIOPSY: ("STEREO", "PREFIRE", "POSTFIRE", "POSTBIOPSY", "POSTMARKER"),
+    ReasonCode.BIOPSY: ("STEREO", "BIOPSY", "PREFIRE", "POSTFIRE", "POSTBIOPSY", "POSTMARKER"),
     ReasonCode.TOMOSYNTHESIS: ("TOMO", "GENERATED_2D"),
     ReasonCode.PRE_CONTRAST: ("PRE_CONTRAST",),
     ReasonCode.SUM_OF_EXPOSURES: ("ADDITION",),
@@ -119,6 +119,9 @@ def classify(dataset: Dataset, rules: Sequence[SiteRule]) -> Classification:
     for code, prefixes in _NOT_ROUTINE_CEM.items():
         if any(term.startswith(prefixes) for term in terms):
             return _other(code)
+    paddle = text(dataset, "PaddleDescription").upper()
+    if items(dataset, "BiopsyTargetSequence") or "BIOPS" in paddle:
+        return _other(ReasonCode.BIOPSY)
 
     for number, rule in enumerate(rules, 1):
         if rule.role and rule.fits(dataset):

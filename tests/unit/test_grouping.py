@@ -235,3 +235,48 @@ def test_each_image_is_used_at_most_once_and_no_rec_vanishes(headers, channels):
     assert len(used) == len(set(used))
     assert not set(used) & set(grouping.set_aside)
     assert {h.uid for h in headers if h.role is REC and not h.for_processing} <= set(used)
+
+
+def labels(grouping):
+    return [view.label for view in grouping.views], [gap.label for gap in grouping.not_assessed]
+
+
+@pytest.mark.parametrize("role", [LE, HE])
+@pytest.mark.parametrize("time", [EARLY, "20250101090020", None])
+@pytest.mark.parametrize(
+    ("sign", "label"),
+    [
+        ({"PaddleDescription": "7.5CM SPOT"}, "L CC (spot compression)"),
+        ({"EstimatedRadiographicMagnificationFactor": 1.8}, "L CC (magnification)"),
+        ({"BreastImplantPresent": "YES"}, "L CC"),
+    ],
+)
+def test_a_rec_image_takes_the_modifiers_of_its_exposure(role, time, sign, label):
+    grouping = group(tiny(role, **sign), tiny(REC, AcquisitionDateTime=time))
+    assert labels(grouping) == ([], [label])
+    assert grouping.not_assessed[0].reason.code is ReasonCode.UNASSESSABLE_KIND
+
+
+def test_a_whole_view_takes_no_modifier_from_another_exposure():
+    minute_later = {"AcquisitionDateTime": "20250101090100"}
+    spot = tiny(LE, PaddleDescription="SPOT", **minute_later)
+    whole = tiny(REC)
+    expected = ["L CC"], ["L CC (spot compression)"]
+    assert labels(group(whole, spot)) == expected
+    grouping = group(tiny(LE), whole, spot, tiny(REC, **minute_later))
+    assert labels(grouping) == expected
+    assert grouping.views[0].recombined.uid == whole.SOPInstanceUID
+
+
+def test_a_shared_source_passes_on_a_magnification_and_its_spacing():
+    low = tiny(LE, EstimatedRadiographicMagnificationFactor=2)
+    image = tiny(REC, SourceImageSequence=source(low), AcquisitionDateTime=LATE)
+    (view,) = group(low, image, unassessable=()).views
+    assert (view.label, view.low_energy.uid) == ("L CC (magnification)", low.SOPInstanceUID)
+    assert view.recombined.spacing_mm == (0.05, 0.05)
+
+
+@pytest.mark.parametrize("roles", [(LE, REC), (REC, LE)])
+def test_one_image_of_an_exposure_makes_it_a_tile(roles):
+    grouping = group(tiny(roles[0], PartialView="YES"), tiny(roles[1]))
+    assert labels(grouping) == (["L CC (partial view)"], [])

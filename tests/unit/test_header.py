@@ -133,6 +133,14 @@ def modified(**modifier):
         ({"ViewCodeSequence": modified(CodeMeaning="Implant Displaced")}, ("implant displaced",)),
         ({"ViewCodeSequence": modified(CodeMeaning="?")}, ("unknown modifier",)),
         ({"PartialView": "YES"}, ("partial view",)),
+        ({"PartialViewDescription": "anterior"}, ("partial view",)),
+        ({"PartialViewDescription": "none", "PartialView": "NO"}, ()),
+        ({"DistanceSourceToDetector": 660, "DistanceSourceToPatient": 367}, (MAG,)),
+        ({"DistanceSourceToDetector": 700, "DistanceSourceToPatient": 652}, ()),
+        ({"SeriesDescription": "L CC Spot"}, (SPOT,)),
+        ({"ProtocolName": "LMCC"}, (MAG,)),
+        ({"SeriesDescription": "R CC Spot"}, ()),
+        ({"SeriesDescription": "CESM with spot views"}, ()),
         ({"PartialViewCodeSequence": [item(CodeValue="49370004")]}, ("partial view",)),
         ({"PartialView": "NO"}, ()),
     ],
@@ -270,3 +278,27 @@ def test_every_reason_has_a_sentence_with_its_details():
     for code in ReasonCode:
         sentence = str(Reason(code, ("first", "second", "third")))
         assert sentence and "{" not in sentence
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        {"PaddleDescription": "Biopsy 5x5"},
+        {"BiopsyTargetSequence": [item(TargetLabel="1")]},
+        {"ImageType": r"DERIVED\PRIMARY\BIOPSY\SUBTRACTION"},
+    ],
+)
+def test_any_one_sign_sets_a_biopsy_aside(sign):
+    assert header(**sign).reason.code is ReasonCode.BIOPSY
+
+
+def test_an_exaggerated_view_that_is_coded_as_cc_does_not_stand_for_it():
+    assert header(ViewPosition="XCCL").position == Position("L", "XCCL")
+
+
+@pytest.mark.parametrize(
+    "trace", [{"LossyImageCompressionRatio": 8}, {"LossyImageCompressionMethod": "ISO_15444_1"}]
+)
+def test_lossy_compression_shows_in_its_traces_if_the_flag_is_gone(trace):
+    assert header(LossyImageCompression=None, **trace).lossy
+    assert not header(LossyImageCompression="00", **trace).lossy
