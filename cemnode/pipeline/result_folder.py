@@ -1,8 +1,9 @@
 """A study's folder of results. No file in it is replaced or deleted unless `analyze` wrote it."""
 
 import hashlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,8 @@ from cemnode.study.header import PRODUCT
 RESULT_FILE = "result.json"
 STAMP_FILE = ".inputs"  # a hash of the inputs, and then the names of the files
 MAX_RESULT_BYTES = 100_000_000
-_OUTPUT_NAME = re.compile(rf"({'|'.join(OutputKind)})(-\d+)?\.dcm")
+_UNFINISHED = "0" * 64  # a hash that no inputs have
+_OUTPUT_NAME = re.compile(r"(sr|cad_sr|(heatmap|gsps)-\d+)\.dcm")
 
 
 class ForeignFile(CemnodeError):
@@ -44,17 +46,13 @@ class ResultFolder:
     def own_files(self) -> set[str]:
         """The names of the files that an earlier run wrote."""
         stamp, *listed = self._stamp_lines() or [""]
-        has_stamp = re.fullmatch("[0-9a-f]{64}", stamp)
-        if not (has_stamp or self._result()):
+        if re.fullmatch("[0-9a-f]{64}", stamp):  # it also vouches for files that were damaged since
+            own = {STAMP_FILE, *(n for n in listed if _maker(self.path / n) in (PRODUCT, None))}
+            own.add(RESULT_FILE)
+        elif result := self._result():
+            own = {RESULT_FILE, *(self._unlisted_outputs() if _has_outputs(result) else ())}
+        else:
             return set()
-        own = {RESULT_FILE}
-        if has_stamp:  # which also vouches for files that were damaged since
-            own |= {STAMP_FILE, *(n for n in listed if _maker(self.path / n) in (PRODUCT, None))}
-        for path in self.path.iterdir():
-            if _OUTPUT_NAME.fullmatch(path.name) and is_made_by_cemnode(path):
-                own.add(path.name)
-                if path.name.startswith(OutputKind.HEATMAP):
-                    own.add(f"{path.stem}.png")
         return own & {path.name for path in self.path.iterdir() if not path.is_symlink()}
 
     def write(self, result: StudyResult, outputs: Sequence[Output], stamp: str = "") -> None:
@@ -67,8 +65,10 @@ class ResultFolder:
             files[f"{output.name}.dcm"] = output.content
             if output.kind is OutputKind.HEATMAP:
                 files[f"{output.name}.png"] = as_png(output.content)
-        if stamp:
-            files[STAMP_FILE] = "\n".join([stamp, *files]).encode()
+        if stamp or _has_outputs(result):
+            files[STAMP_FILE] = "\n".join([stamp or _UNFINISHED, *files]).encode()
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise ForeignFile(self.path)
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         own = self.own_files()
         for path in self.path.iterdir():
@@ -79,6 +79,14 @@ class ResultFolder:
             (self.path / name).unlink()
         for name, content in files.items():
             _write_new(self.path / name, content)
+
+    def _unlisted_outputs(self) -> Iterator[str]:
+        """Those of a run that was interrupted, or of a partial result of 0.3.1."""
+        for path in self.path.iterdir():
+            if _OUTPUT_NAME.fullmatch(path.name) and is_made_by_cemnode(path):
+                yield path.name
+                if path.name.startswith(OutputKind.HEATMAP):
+                    yield f"{path.stem}.png"
 
     def _result(self) -> StudyResult | None:
         path = self.path / RESULT_FILE
@@ -104,6 +112,10 @@ def folder_name(study_uid: str) -> str:
 def is_made_by_cemnode(path: Path) -> bool:
     """Whether this is an output or a phantom image."""
     return _maker(path) == PRODUCT
+
+
+def _has_outputs(result: StudyResult) -> bool:
+    return bool(result.views or result.not_assessed)
 
 
 def _maker(path: Path) -> str | None:
