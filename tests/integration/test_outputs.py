@@ -15,6 +15,7 @@ from cemnode.reports import measurement_report
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import SOP_CLASSES, Issued, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import OutputFailure, build_outputs, load_builders
+from cemnode.reports.render import sheets
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, Subject
 from cemnode.reports.withdrawal import build_rejection_note, build_withdrawal
@@ -273,6 +274,21 @@ def test_every_output_mentions_lossy_compression(analyse, pipeline, study):
         if output.kind is OutputKind.HEATMAP:
             assert parsed(output).Rows > parsed(before).Rows  # by a line at the foot
     assert any(line.startswith("Lossy compression: L CC.") for line in in_brief(result))
+
+
+def test_the_summary_says_which_views_came_only_as_tiles(analyse, pipeline, study, monkeypatch):
+    written = []
+    monkeypatch.setattr(sheets, "write", lambda image, where, text, *_: written.append(text))
+    tiles = [changed(image, PartialView="YES") for image in (study[2], study[6])]
+    analysis = analyse(*tiles, changed(study[11], PixelData=None))
+    job = pipeline.build_job(analysis, [OutputKind.HEATMAP], 1, ())
+    list(job.outputs(pipeline.models, print))
+    assert written == [
+        "R CC ONLY IN PARTS",
+        "L CC ONLY IN PARTS",
+        "R MLO NOT RECEIVED",
+        "L MLO NOT ASSESSED",
+    ]
 
 
 def test_a_tile_never_reads_as_its_whole_view(written, study):

@@ -1,6 +1,7 @@
 """The layout of the summary sheet and of each view's heat-map sheet."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from PIL import Image
 
@@ -24,6 +25,7 @@ from cemnode.reports.render.drawing import (
 )
 from cemnode.reports.report import Report
 from cemnode.reports.wording import Heading
+from cemnode.study.position import PARTIAL_VIEW
 
 SUMMARY_PANEL = (380, 580)
 VIEW_PANEL = (460, 610)
@@ -58,7 +60,7 @@ def summary_sheet(report: Report) -> Image.Image:
             cells.append(cell(view))
         else:
             cells.append(Image.new("RGB", SUMMARY_PANEL))
-            state = "NOT RECEIVED" if name in report.result.missing_views else "NOT ASSESSED"
+            state = _why_absent(report, name)
             write(cells[-1], (70, SUMMARY_PANEL[1] // 2), f"{name} {state}", 22, YELLOW)
     remaining.sort(key=lambda view: -view.result.score)
     cells += map(cell, sorted(remaining[:MAX_EXTRA_VIEWS], key=lambda view: view.result.label))
@@ -69,6 +71,16 @@ def summary_sheet(report: Report) -> Image.Image:
     sheet = stack([_banner(report, width), title, *rows, _footer(report, width)])
     hidden = ", ".join(view.result.label for view in remaining[MAX_EXTRA_VIEWS:])
     return with_note(sheet, f"Analysed, and not shown here: {hidden}") if hidden else sheet
+
+
+def _why_absent(report: Report, name: str) -> str:
+    """What stands in the place of the standard view `name`."""
+    if name not in report.result.missing_views:
+        return "NOT ASSESSED"
+    images = [*report.sources.values(), *(view.view.recombined for view in report.views)]
+    tiles = [image.position for image in images if image.position.modifiers == (PARTIAL_VIEW,)]
+    is_tiled = any(str(replace(tile, modifiers=())) == name for tile in tiles)
+    return "ONLY IN PARTS" if is_tiled else "NOT RECEIVED"
 
 
 def with_note(sheet: Image.Image, note: str) -> Image.Image:
