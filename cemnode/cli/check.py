@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import fcntl
 import os
 import shutil
 import socket
@@ -15,7 +16,7 @@ from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.net.destinations import examine
 from cemnode.net.tls import server_context
-from cemnode.store.data_folder import NODE_FILES, check_store
+from cemnode.store.data_folder import NODE_FILES, TOKEN_FILE, check_store
 
 Check = Callable[[], str]  # says what it found, or raises what is wrong and how to fix it
 
@@ -39,9 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _checks(config: Config) -> Iterator[tuple[str, Check]]:
     yield "sources", partial(_sources, config)
-    yield "DICOM port", partial(_port, config.node.host, config.node.port)
+    yield "DICOM port", partial(_port, config, config.node.host, config.node.port)
     if config.console:
-        yield "console port", partial(_port, config.console.host, config.console.port)
+        yield "console port", partial(_port, config, config.console.host, config.console.port)
     yield "data folder", partial(_folder, config)
     yield "database", partial(_database, config)
     yield "models", partial(_models, config)
@@ -65,7 +66,7 @@ def _sources(config: Config) -> str:
     return f"{titles} may call {config.node.ae_title}{' over TLS' if config.node.tls else ''}"
 
 
-def _port(host: str, port: int) -> str:
+def _port(config: Config, host: str, port: int) -> str:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
@@ -74,10 +75,27 @@ def _port(host: str, port: int) -> str:
         if error.errno != errno.EADDRINUSE:
             fix = "a port above 1023" if error.errno == errno.EACCES else "a host of this machine"
             raise CemnodeError(f"cannot listen on {host}:{port}; choose {fix}") from error
+        if not _may_be_running(config):
+            raise CemnodeError(
+                f"another program listens on {host}:{port}; stop it, or choose another port"
+            ) from error
         state = "is in use, as it should be only while the node runs"
     if host == LOOPBACK:
         state += "; other machines cannot reach it"
     return f"{host}:{port} {state}"
+
+
+def _may_be_running(config: Config) -> bool:
+    """A node locks its folder only with SQLite. With PostgreSQL, any that has run may be up."""
+    folder = config.node.data_dir
+    try:
+        if config.node.database_url:
+            return (folder / TOKEN_FILE).exists()
+        with (folder / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
 
 
 def _folder(config: Config) -> str:

@@ -160,6 +160,14 @@ class Config(Strict):
             raise ValueError("destinations: two have the same name")
         return self
 
+    @model_validator(mode="after")
+    def _distinct_ports(self) -> Self:
+        if self.console and self.console.port == self.node.port != 0:
+            hosts = {self.console.host, self.node.host}
+            if len(hosts) == 1 or "0.0.0.0" in hosts:
+                raise ValueError("console.port: the node has the same port")
+        return self
+
     def destinations_named(self, name: str) -> list[Destination]:
         """All of them if `name` is empty."""
         if chosen := [to for to in self.destinations if name in ("", to.name)]:

@@ -28,10 +28,11 @@ def _set(table: dict[str, Any], path: list[str], text: str) -> None:
         kind, name, *path = path
         entries = table.setdefault(kind.lower(), [])
         matches = [each for each in entries if _spelled(each.get(naming_key)) == _spelled(name)]
-        table = (
-            matches[0] if matches else {naming_key: name.lower() if naming_key == "name" else name}
-        )
-        entries += [] if matches else [table]
+        if matches:
+            table = matches[0]
+        else:
+            table = {naming_key: name.lower() if naming_key == "name" else name}
+            entries.append(table)
     *parents, key = map(str.lower, path)
     for parent in parents:
         table = table.setdefault(parent, {})

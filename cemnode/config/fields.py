@@ -23,6 +23,14 @@ def _ae_title(title: str) -> str:
     return title
 
 
+def _host(host: str) -> str:
+    try:
+        host.encode("idna")  # as a socket will
+    except UnicodeError:
+        raise ValueError("not a host name or an IP address") from None
+    return host
+
+
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return (info.context or {}).get("folder", Path()) / path.expanduser()
 
@@ -39,7 +47,7 @@ def _web_address(url: str) -> str:
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
 # As text, so that "104" is a port and true is not.
 Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(str)]
-Host = Annotated[str, Field(min_length=1)]
+Host = Annotated[str, Field(min_length=1), AfterValidator(_host)]
 Location = Annotated[Path, AfterValidator(_beside_the_file)]
 Url = Annotated[str, AfterValidator(_web_address)]
 

@@ -15,7 +15,7 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 from pynetdicom.transport import AddressInformation
 
 from cemnode.config.peers import Destination
-from cemnode.errors import ConnectionLost, DeliveryError, Unreachable
+from cemnode.errors import ConnectionLost, DeliveryError
 from cemnode.net.delivery import (
     ALREADY_STORED,
     ECHO_SECONDS,
@@ -86,8 +86,6 @@ class DicomSender:
                 self._dial()
         except OSError as error:
             raise DestinationFault.of(error, f"{to.host}:{to.port}") from error
-        except UnicodeError as error:
-            raise Unreachable(f"cannot reach {to.host}:{to.port}: not a host name") from error
         if association.is_rejected and (reply := association.acceptor.primitive):
             raise _rejection(reply)
         if not association.is_established and not association.rejected_contexts:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import socket
 import stat
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from cemnode.cli.main import main
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import SOP_CLASSES, OutputKind
+from cemnode.store.data_folder import open_store
 from tests.support.images import changed, on_other_side, report_text
 from tests.support.nodes import reports, scripted_pacs
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config
@@ -64,6 +66,14 @@ def test_check_says_how_to_fix_each_problem_and_creates_nothing(run, tmp_path):
         assert "PROBLEM  models: cannot use the bundle" in lines
         assert "All is well" in run(["check", "--config", write_config(tmp_path, 0, ports["pacs"])])
     assert not (tmp_path / "data").exists()
+
+
+def test_check_takes_a_busy_port_for_the_nodes_only_while_the_node_runs(run, tmp_path):
+    with socket.create_server((LOOPBACK, 0)) as other, scripted_pacs(pacs := free_port(), print):
+        config = write_config(tmp_path, other.getsockname()[1], pacs)
+        with open_store(read_config(config).node, serving=True):
+            assert "All is well" in run(["check", "--config", config])
+        assert "another program listens" in run(["check", "--config", config], 1)
 
 
 def test_inspect_explains_roles_and_pairs_without_patient_data(run, study, tmp_path):

@@ -105,6 +105,8 @@ def test_a_file_saved_on_windows(tmp_path):
         ('[[destinations]]\nname = "a"\nurl = "http://me:pw@h"', "no credentials"),
         (DESTINATION + 'url = "http://h"', "not both"),
         ('[[sources]]\nae_title = "A"\naddresses = ["pacs"]', "sources[1].addresses[1]"),
+        ('[node]\nhost = "a..b"', "node.host: not a host name"),
+        ('[console]\nport = 11112\npassword = "12345678"', "the node has the same port"),
         ("[node", "not valid TOML"),
     ],
 )
