@@ -11,7 +11,7 @@ from cemnode.analysis.results import NOTICE, StudyResult
 from cemnode.config import every_core, read_config
 from cemnode.errors import CemnodeError
 from cemnode.pipeline.acceptance import listing_of
-from cemnode.pipeline.batch import Batch
+from cemnode.pipeline.batch import CohortRun
 from cemnode.pipeline.discovery import TABLE_FILE, Reading, find_studies
 from cemnode.pipeline.result_folder import ForeignFile
 from cemnode.pipeline.study import open_pipeline
@@ -78,21 +78,21 @@ def analyze(
     kinds = frozenset(settings.outputs if outputs and folder else ())
     bar = {"disable": not progress, "delay": 2, "leave": False}
     with open_pipeline(every_core(settings)) as pipeline:
-        batch = Batch(settings, pipeline, folder, kinds, resume)
+        run = CohortRun(settings, pipeline, folder, kinds, resume)
 
         def read(files: list[Path]) -> Iterable[Reading]:
-            return tqdm(batch.read_headers(files), "Reading", len(files), unit="file", **bar)
+            return tqdm(run.read_headers(files), "Reading", len(files), unit="file", **bar)
 
         studies, passed_over = find_studies(starts, read, folder)
         if not studies:
             example = next((f" ({str(path)!r}: {why})" for path, why in passed_over.items()), "")
             raise CemnodeError(f"no DICOM study was found{example}")
         cohort = Cohort([], [], passed_over)
-        results = tqdm(batch.results(studies), "Analysing", len(studies), unit="study", **bar)
+        results = tqdm(run.results(studies), "Analysing", len(studies), unit="study", **bar)
         for result, files in zip(results, studies, strict=True):
             cohort.studies.append(result)
             cohort.breasts.extend(_breasts(result, listing_of(files)))
-            if failures := batch.unbuilt.get(uid := result.study_instance_uid):
+            if failures := run.unbuilt.get(uid := result.study_instance_uid):
                 cohort.unbuilt[uid] = "; ".join(map(str, failures))
             if on_result:
                 on_result(result)

@@ -37,7 +37,10 @@ def describe(error: ValidationError) -> str:
     problems = []
     for item in error.errors():
         key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in item["loc"])
-        message = "unknown key" if item["type"] == "extra_forbidden" else item["msg"]
-        message = message.removeprefix("Value error, ")
+        message = item["msg"]
+        if item["type"] == "extra_forbidden":
+            message = "unknown key"
+        elif item["type"] == "value_error":
+            message = str(item["ctx"]["error"])
         problems.append(f"{key.removeprefix('.')}: {message}" if key else message)
     return "; ".join(problems)

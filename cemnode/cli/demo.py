@@ -18,7 +18,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 from pynetdicom import evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from cemnode.analysis.results import NOTICE, StudyResult
+from cemnode.analysis.results import NOTICE, Status, StudyResult
 from cemnode.cli.analyze import summary
 from cemnode.cli.serve import running
 from cemnode.config import LOOPBACK, Config
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
             with suppress(KeyboardInterrupt):
                 while arguments.stay and not threading.Event().wait(0.5):
                     pass
-    return int(result.status != "complete")
+    return int(result.status is not Status.COMPLETE)
 
 
 def _push_to_running_node(arguments: argparse.Namespace) -> int:

@@ -42,17 +42,21 @@ _registry_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Rejection:
+class AssociationRejection:
     """Why an association is refused: in words for the audit trail, and in codes for the peer."""
 
     reason: str
     codes: tuple[int, int, int]  # result, source and reason, as in PS3.8 table 9-21
 
 
-UNKNOWN_CALLER = Rejection("the calling AE title is not listed under [[sources]]", (1, 1, 3))
-WRONG_ADDRESS = Rejection("the calling AE title is listed for other addresses", (1, 1, 3))
-WRONG_CALLED = Rejection("the called AE title is not the node's", (1, 1, 7))
-BUSY = Rejection("the limit of associations is reached", (2, 3, 2))
+UNKNOWN_CALLER = AssociationRejection(
+    "the calling AE title is not listed under [[sources]]", (1, 1, 3)
+)
+WRONG_ADDRESS = AssociationRejection(
+    "the calling AE title is listed for other addresses", (1, 1, 3)
+)
+WRONG_CALLED = AssociationRejection("the called AE title is not the node's", (1, 1, 7))
+BUSY = AssociationRejection("the limit of associations is reached", (2, 3, 2))
 
 
 class Admission:
@@ -65,7 +69,7 @@ class Admission:
         self._lock = threading.Lock()
         self._inside: set[Peer] = set()
 
-    def admit(self, peer: Peer) -> Rejection | None:
+    def admit(self, peer: Peer) -> AssociationRejection | None:
         """Give the peer a place, or return why it gets none."""
         address = ip_address(peer.address)
         address = getattr(address, "ipv4_mapped", None) or address

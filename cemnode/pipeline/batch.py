@@ -24,7 +24,7 @@ HEADERS_PER_TASK = 200
 
 
 @dataclass(frozen=True)
-class Batch:
+class CohortRun:
     """One run over many studies. Without `out`, nothing is written."""
 
     config: Config
