@@ -195,7 +195,8 @@ class Hospital(RuleBasedStateMachine):
     @precondition(lambda self: any(image.held_for for image in self.stored()))
     @rule(keep=st.integers(1, 3))
     def resolve(self, keep):
-        self.node.data.disputes.resolve(STUDY, keep, "admin")
+        most = max(map(len, self.node.data.catalogue.detail(STUDY).disputes))
+        self.node.data.disputes.resolve(STUDY, min(keep, most), "admin")
         spool = self.node.data.images.spool
         left = {spool.path(image.file).read_bytes() for image in self.stored()}
         self.sent = [(image, path) for image, path in self.sent if path.read_bytes() in left]

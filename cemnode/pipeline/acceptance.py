@@ -1,6 +1,6 @@
 """Which files of a study are its accepted inputs, once their pixels have been compared."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,6 +48,7 @@ def accept(files: Sequence[ImageFile], digests: Digests) -> Acceptance:
     accepted = [file for file in files if file.path not in images]
     readable = {}
     is_disputed = False
+    moved = []  # the first copies of images that came again as the other breast
     for variants in variants_by_image(images):
         own = [by_path[path] for variant in variants for path in variant.keys]
         uids = list(dict.fromkeys(file.header.uid for file in own))
@@ -55,13 +56,36 @@ def accept(files: Sequence[ImageFile], digests: Digests) -> Acceptance:
             is_disputed = True
             reason = Reason(ReasonCode.SAME_PICTURE if len(uids) > 1 else ReasonCode.SAME_UID)
             accepted += [file.with_header(replace(file.header, reason=reason)) for file in own]
+            if {file.header.position.laterality for file in own} >= {"L", "R"}:
+                moved.append(own[0].header)
             continue
         own = sorted(own, key=lambda file: _soundness(file.header, digests.get(file.path)))[::-1]
         readable[uids[0]] = own
         accepted.append(next(file for file in own if file.header.uid == uids[0]))
         repeats = [file for file in own if file.header.uid != uids[0]]
         accepted += [file.set_aside(Reason(ReasonCode.REPEATED)) for file in repeats]
-    return Acceptance(accepted, readable, copies, is_disputed)
+    return Acceptance(_doubt_partners(accepted, moved), readable, copies, is_disputed)
+
+
+def _doubt_partners(files: list[ImageFile], moved: Sequence[Header]) -> list[ImageFile]:
+    """`files`, in which a REC image is faulty if its LE or HE image may be of the other breast.
+
+    A PACS corrects an exposure image by image, so the REC image may be the next to change sides.
+    """
+    sound = [file.header for file in files if file.header.is_cem and not file.header.reason]
+    counts = Counter((each.position, each.role, each.for_processing) for each in sound)
+    doubted = {
+        each.position
+        for each in moved
+        if counts[each.position, each.role, each.for_processing]
+        < counts[each.position, Role.RECOMBINED, False]
+    }
+    uids = {h.uid for h in sound if h.role is Role.RECOMBINED and h.position in doubted}
+    reason = Reason(ReasonCode.CROSSED_SIDES)
+    return [
+        file.with_header(replace(file.header, reason=reason)) if file.header.uid in uids else file
+        for file in files
+    ]
 
 
 def with_rivals(files: Sequence[ImageFile]) -> list[ImageFile]:

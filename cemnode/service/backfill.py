@@ -14,8 +14,9 @@ from pydicom.uid import KeyObjectSelectionDocumentStorage
 from cemnode.config import Config
 from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc
+from cemnode.store.audit import Action
 from cemnode.store.data_folder import Store
-from cemnode.store.sql.tables import Request
+from cemnode.store.sql.tables import Request, hashed
 from cemnode.study.attributes import text
 from cemnode.study.header import PRODUCT
 from cemnode.study.patient import Patient
@@ -58,13 +59,15 @@ class Backfill:
         wanted = {i: h for i, h in headers.items() if _is_foreign_selection(h)} | cem
         study = self.data.studies.find(uid)
         known = {image.uid for image in self.data.images.of(study)} if study else set()
-        unsent = [i for i, header in wanted.items() if text(header, "SOPInstanceUID") not in known]
+        deleted = self._deleted_copies(uid)
+        uids = {instance: text(header, "SOPInstanceUID") for instance, header in wanted.items()}
+        unsent = [i for i, each in uids.items() if not (each in known or hashed(each) in deleted)]
         has_results = any(
             text(header, "Manufacturer") == PRODUCT and text(header, "Modality") not in ("MG", "KO")
             for header in headers.values()
         )
         is_open = study and (unsent or study.waiting)
-        is_new = not (study or has_results or self.data.studies.was_reported(uid))
+        is_new = unsent and not (study or has_results or self.data.studies.was_reported(uid))
         if not (is_open or is_new) or (study and study.is_stale):
             return Outcome.DONE_BEFORE
         if self.dry_run:
@@ -76,10 +79,16 @@ class Backfill:
         self._wait("delivered", lambda: not self.data.outbox.has_pending(uid))
         return getattr(self.data.studies.find(uid), "status", Outcome.DELETED)
 
+    def _deleted_copies(self, study_uid: str) -> set[str]:
+        """The hashed UIDs of the copies that an admin decided against, which Orthanc still has."""
+        events = self.data.audit.events(study_uid)
+        return {event.object_hash for event in events if event.action == Action.DELETED}
+
     def _is_erased(self, header: Dataset) -> bool:
         patient = Patient.from_dataset(header)
+        study_uid = text(header, "StudyInstanceUID")
         with self.data.database.read() as session:
-            return self.data.patients.is_erased(session, patient.id, patient.issuer)
+            return self.data.patients.is_erased(session, patient.id, patient.issuer, study_uid)
 
     def _send(self, instances: list[str]) -> None:
         if self.data.images.spool.free_bytes() < self.spare_bytes:

@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cemnode.config import Limits
 from cemnode.errors import OutOfResources
 from cemnode.net.inbox import Peer
-from cemnode.pipeline.files import ImageFile
+from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.pipeline.study import Pipeline
 from cemnode.service.metrics import Failure, Metrics, Stage
 from cemnode.service.presence import Presence
@@ -24,6 +24,7 @@ from cemnode.store.spool import Draft, StoredFile
 from cemnode.store.sql.database import CommitInDoubt
 from cemnode.store.sql.tables import Image
 from cemnode.study.disputes import Copy, PixelDigest
+from cemnode.study.patient import Patient
 
 BYTES_BETWEEN_DISK_CHECKS = 16_000_000
 
@@ -82,7 +83,8 @@ class Intake:
             file = self.files.read(self.data.images.spool.path(stored.name))
             if self.presence.transfers.carried(peer, file.header.study_uid):
                 self.presence.announce()
-            is_kept = self._index(file, Arrival(file.header, stored, peer.calling, peer.address))
+            arrival = Arrival(file.header, _issuer(file), stored, peer.calling, peer.address)
+            is_kept = self._index(file, arrival)
         except CommitInDoubt:
             raise  # the file may have its row; if not, housekeeping sweeps it
         except Exception:
@@ -100,7 +102,8 @@ class Intake:
         while filing is Filing.OVERTAKEN:
             rows = images.copies_of(header.uid)
             alike = [row for row in rows if row.may_be(arrival.file)]
-            if any(self._has_same_bytes(row, file) for row in alike):
+            is_known = any(self._has_same_bytes(row, file) for row in alike)
+            if is_known and not self._undoes_correction(file, rows[-1]):
                 images.add_again(arrival)
                 return False
             lost = (r for r in alike if r.checksum and not self.files.intact(r, verify=True))
@@ -123,6 +126,14 @@ class Intake:
     def _has_same_bytes(self, row: Image, file: ImageFile) -> bool:
         path = self.data.images.spool.path(row.file)
         return path.exists() and filecmp.cmp(path, file.path, shallow=False)
+
+    def _undoes_correction(self, file: ImageFile, latest: Image) -> bool:
+        """Whether a known CEM image changes the accession number back from its latest copy's."""
+        header = file.header
+        other = self.files.intact(latest)
+        if not (header.is_cem and other and other.header.study_uid == header.study_uid):
+            return False
+        return len({header.listing.accession, other.header.listing.accession} - {""}) > 1
 
     def _facts(
         self, file: ImageFile, earlier: Mapping[Image, ImageFile | None]
@@ -174,6 +185,12 @@ class _Upload:
     def discard(self) -> None:
         self._draft.discard()
         self._intake.presence.transfers.upload_ended(self)
+
+
+def _issuer(file: ImageFile) -> str:
+    header = file.header
+    patient = header.patient if header.is_cem else Patient.from_dataset(read_attributes(file.path))
+    return patient.issuer
 
 
 @contextmanager

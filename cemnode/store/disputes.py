@@ -96,6 +96,8 @@ class Disputes:
                 raise CemnodeError("no image of this study is held")
             if shown is not None and shown != fingerprint(disputes):
                 raise CemnodeError(CHANGED_SINCE_SHOWN)
+            if isinstance(keep, int) and keep > max(map(len, disputes)):
+                raise CemnodeError(f"there is no copy {keep}")
             losers = [image for dispute in disputes for image in losers_of(dispute, keep)]
             firsts = {image for dispute in disputes for image in dispute[0].keys}
             owners = select(Study).where(Study.id.in_({image.study_id for image in losers}))

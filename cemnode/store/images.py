@@ -36,6 +36,7 @@ class Arrival:
     """An object that is in the spool, and not yet in the index."""
 
     header: Header
+    issuer: str  # of the Patient ID, which `header` keeps only of a CEM image
     file: StoredFile
     sender: str
     address: str
@@ -66,7 +67,7 @@ class Images:
 
     database: Database
     spool: Spool
-    is_erased: Callable[[Session, str, str], bool]  # by Patient ID and issuer
+    is_erased: Callable[[Session, str, str, str], bool]  # by Patient ID, issuer and study
 
     def add(
         self, arrival: Arrival, copy: Copy, earlier: Mapping[int, Copy | None], limit: int
@@ -79,7 +80,7 @@ class Images:
         """
         header = arrival.header
         with self.database.write() as session:
-            if self.is_erased(session, header.listing.patient_id, header.patient.issuer):
+            if self.is_erased(session, header.listing.patient_id, arrival.issuer, header.study_uid):
                 detail = f"{arrival}, as its patient was erased"
                 record(session, header.study_uid, Action.DISCARDED, detail, header.uid)
                 return Filing.DISCARDED
@@ -208,4 +209,5 @@ def _new_row(study: Study, arrival: Arrival) -> Image:
         received_at=study.last_received_at,
         patient_name=listing.patient_name,
         patient_id=listing.patient_id,
+        issuer=arrival.issuer,
     )

@@ -1,15 +1,16 @@
 """All that the node has of one patient: found for an export, or erased for good."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from cemnode.errors import CemnodeError
+from cemnode.reports.kinds import WithdrawalCause
 from cemnode.reports.source import Subject
 from cemnode.store.audit import Action, record
-from cemnode.store.disputes import copy_of, relist_by_images
+from cemnode.store.disputes import relist_by_images
+from cemnode.store.history import history_of
 from cemnode.store.retention import Removal, Retention
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.locking import known, relist, reopen
@@ -18,6 +19,7 @@ from cemnode.store.sql.tables import (
     Delivery,
     Erasure,
     Image,
+    OutputFile,
     Request,
     Study,
     Version,
@@ -63,7 +65,7 @@ class Patients:
                 known(session, holding.study.uid)
             holdings = _holdings(session, patient_id, issuer)  # now that nothing can change them
             for holding in holdings:
-                if not force and _owes_withdrawal(session, holding.versions):
+                if not force and _loses_withdrawal(session, holding):
                     raise CemnodeError(
                         f"a withdrawal for study {holding.study.uid} is not delivered yet; "
                         "wait for it, or erase it too with --force"
@@ -81,14 +83,24 @@ class Patients:
                 raise CemnodeError("no patient was erased under this ID and issuer")
             record(session, "", Action.REQUESTED, f"lift an erasure, by {by}")
 
-    def is_erased(self, session: Session, patient_id: str, issuer: str) -> bool:
-        """Whether objects of this patient must not be kept."""
-        hashes = {self._hash(patient_id, ""), self._hash(patient_id, issuer)}
-        query = select(Erasure.id).where(Erasure.patient_hash.in_(hashes))
-        return session.scalar(query) is not None
+    def is_erased(self, session: Session, patient_id: str, issuer: str, study_uid: str) -> bool:
+        """Whether an object that names this patient and study must not be kept.
+
+        One without an issuer falls under any erasure of its ID, unless its study was spared.
+        """
+        of_this_id = Erasure.patient_hash.startswith(self._hash(patient_id, ""))
+        erased = set(session.scalars(select(Erasure.patient_hash).where(of_this_id)))
+        if erased & {self._hash(patient_id, ""), self._hash(patient_id, issuer)}:
+            return True
+        if issuer or not erased:
+            return False
+        theirs = select(Image.id).filter_by(patient_id=patient_id).join(Study)
+        return session.scalar(theirs.where(Study.uid == study_uid)) is None
 
     def _hash(self, patient_id: str, issuer: str) -> str:
-        return hashed(repr((self.salt, patient_id, issuer)))
+        """The hash of the ID, followed by one of the issuer if there is one."""
+        of_id = hashed(repr((self.salt, patient_id)))
+        return of_id + hashed(of_id + issuer) if issuer else of_id
 
 
 def _holdings(session: Session, patient_id: str, issuer: str) -> list[Holding]:
@@ -103,9 +115,11 @@ def _holdings(session: Session, patient_id: str, issuer: str) -> list[Holding]:
         images = session.scalars(select(Image).filter_by(study_id=study.id).order_by(Image.id))
         versions = select(Version).filter_by(study_id=study.id).order_by(Version.number)
         rows: list[Image | Version] = [*images, *session.scalars(versions)]
-        stated = {_issuer(row, study) for row in rows if row.patient_id == patient_id} - {""}
-        if issuer and stated and issuer not in stated:
+        named = [row for row in rows if row.patient_id == patient_id and _issuer(row)]
+        if issuer and named and issuer not in map(_issuer, named):
             continue
+        # Archives make up issuers for objects of their own.
+        stated = {_issuer(row) for row in named if isinstance(row, Version) or row.is_cem}
         issuers |= stated if len(stated) == 1 else set()
         is_shared = any(row.patient_id not in (patient_id, "") for row in rows)
         own = [row for row in rows if row.patient_id == patient_id or not is_shared]
@@ -118,18 +132,19 @@ def _holdings(session: Session, patient_id: str, issuer: str) -> list[Holding]:
     return holdings
 
 
-def _issuer(row: Image | Version, study: Study) -> str:
+def _issuer(row: Image | Version) -> str:
     if isinstance(row, Image):
-        return copy_of(row, study.uid).patient.issuer
+        return row.issuer
     return str(Subject.model_validate_json(row.subject).attributes.get("IssuerOfPatientID", ""))
 
 
-def _owes_withdrawal(session: Session, versions: Sequence[Version]) -> bool:
-    outputs = [
-        output.id for version in versions if version.withdrawal for output in version.outputs
-    ]
-    unsent = select(Delivery.id).where(Delivery.output_id.in_(outputs))
-    return session.scalar(unsent.where(Delivery.state.in_(UNDELIVERED))) is not None
+def _loses_withdrawal(session: Session, holding: Holding) -> bool:
+    """A study's versions are deleted together, so another patient's withdrawal counts too."""
+    study = holding.study
+    unsent = select(Delivery.id).join(OutputFile).join(Version).filter_by(study_id=study.id)
+    unsent = unsent.where(Version.withdrawal.is_not(None), Delivery.state.in_(UNDELIVERED))
+    is_owed = study.request == Request.WITHDRAW or session.scalar(unsent) is not None
+    return is_owed and bool(holding.versions)
 
 
 def _erase(removal: Removal, holding: Holding, patient_id: str, by: str) -> None:
@@ -140,7 +155,9 @@ def _erase(removal: Removal, holding: Holding, patient_id: str, by: str) -> None
     # The other patient keeps the study, and gets a new version if hers went with the rest.
     removal.of_images(study, holding.images)
     if holding.versions:
-        removal.of_versions(study, forget=True)
+        current = history_of(removal.session, study).current
+        stays_withdrawn = current and current.withdrawal is WithdrawalCause.ADMIN
+        removal.of_versions(study, forget=not stays_withdrawn)
     if study.patient_id == patient_id:
         relist(study, Listing("", "", "", ""))
         relist_by_images(removal.session, study)

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from pydicom.uid import XRayRadiationDoseSRStorage
@@ -9,7 +10,9 @@ from pydicom.uid import XRayRadiationDoseSRStorage
 from benchmarks import corrections
 from cemnode.errors import CemnodeError
 from cemnode.reports.kinds import OutputKind
+from cemnode.service.backfill import Backfill
 from cemnode.store.sql.tables import Request
+from cemnode.study.roles import FOR_PROCESSING
 from tests.support.images import anew, changed, note_on, on_other_side, with_pixels
 from tests.support.postgresql import new_database
 from tests.support.simulation import SimulatedNode, simulated_pipeline
@@ -106,6 +109,23 @@ def test_one_picture_on_both_sides_is_held_with_its_whole_exposure(node, study, 
     assert ([view.label for view in result.views], result.reasons) == (["R CC"], ())
 
 
+@pytest.mark.parametrize("first", [0, 7, 12])
+def test_a_side_that_is_corrected_image_by_image_stops_the_result_at_the_first(node, study, first):
+    study.append(anew(study[6], SOPClassUID=FOR_PROCESSING))
+    node.receive(*study)
+    node.analyse()
+    node.receive(on_other_side(study[first]))
+    node.analyse(is_quiet=False)
+    node.deliver()
+    assert node.destinations["pacs"].objects == []
+    assert versions(node) == ["v2 Phantom1"]
+    shown = detail(node, study[0])
+    assert len(shown.result.views) == 3
+
+    node.data.disputes.resolve(shown.uid, "earlier", "me")
+    assert (versions(node)[1:], detail(node, study[0]).state) == (["v3 Phantom1"], "complete")
+
+
 def test_a_worklist_note_that_comes_with_the_images_lets_nothing_out(node, study):
     node.receive(*study, note_on(*study, title="113038"))
     assert versions(node) == []
@@ -151,7 +171,7 @@ def test_a_stream_of_other_objects_voids_no_analysis(node, images):
     assert node.data.studies.find(seen.uid).revision == seen.revision
 
 
-def test_a_corrected_accession_number_gives_one_new_version(node, images):
+def test_each_change_of_the_accession_number_gives_one_new_version(node, images):
     node.receive(*images)
     node.settle()
     for image in images:
@@ -160,6 +180,11 @@ def test_a_corrected_accession_number_gives_one_new_version(node, images):
     reports = node.destinations["archive"].reports
     assert [(each.version, each.accession) for each in reports] == [(1, "Phantom1"), (2, "RIGHT")]
     assert len(node.data.catalogue.search("right", None, 9, 0)) == 1
+    node.receive(*images, *images)
+    node.settle()
+    last = node.destinations["archive"].reports[-1]
+    assert (last.version, last.accession) == (3, "Phantom1")
+    assert len(detail(node, images[0]).images) == 12
 
 
 def test_a_name_that_comes_late_is_listed_and_reported(node, images):
@@ -214,6 +239,8 @@ def test_a_choice_applies_only_to_what_was_shown(node, images):
         node.data.disputes.resolve(uid, 2, "me", shown)
     with pytest.raises(CemnodeError, match="3 different copies"):
         node.data.disputes.resolve(uid, "later", "me")
+    with pytest.raises(CemnodeError, match="no copy 4"):
+        node.data.disputes.resolve(uid, 4, "me")
     assert node.data.disputes.resolve(uid, 2, "me") == 2
     assert [image.label for image in detail(node, images[2]).images] == ["REC R CC"]
 
@@ -267,6 +294,7 @@ def test_a_deleted_study_is_still_withdrawn_by_a_note_and_never_numbered_anew(no
     node.data.retention.delete(images[0].StudyInstanceUID, "me")
     node.receive(note_on(images[0]))
     assert versions(node)[1:] == ["v2 Phantom1 withdrawn"]
+    assert detail(node, images[0]).next_step.startswith("No CEM image is left.")
     node.data.retention.delete(images[0].StudyInstanceUID, "me")
     node.receive(*images)
     assert versions(node)[2:] == ["v3 Phantom1"]
@@ -274,6 +302,8 @@ def test_a_deleted_study_is_still_withdrawn_by_a_note_and_never_numbered_anew(no
     node.data.retention.delete(images[0].StudyInstanceUID, "me", forget=True)
     node.receive(*of_patient(images))
     assert versions(node)[3:] == ["v4 B"]
+    node.receive(*of_patient(images, ImageComments="again"))
+    node.settle()
     assert "remove it in the PACS" in detail(node, images[0]).note
 
 
@@ -288,17 +318,18 @@ def test_a_study_that_waited_for_over_a_day_is_held_at_the_start(node, images, m
     assert versions(node) == ["v1 Phantom1"]
 
 
-def test_a_resend_that_could_queue_nothing_changes_nothing(node, images):
+@pytest.mark.parametrize("outputs", [["heatmap"], ["sr", "heatmap"]])
+def test_a_resend_that_lacks_what_a_destination_now_takes_changes_nothing(node, images, outputs):
     uid = images[0].StudyInstanceUID
     node.destinations["pacs"].is_up = False
     node.receive(*images)
     node.analyse()
     node.deliver(patience_seconds=0)
-    other = node.config.destinations[0].model_copy(update={"outputs": (OutputKind.HEATMAP,)})
-    with pytest.raises(CemnodeError, match="reprocess"):
-        node.data.outbox.resend(
-            uid, node.config.model_copy(update={"destinations": (other,)}), "", ""
-        )
+    pacs, archive = node.config.destinations
+    pacs = pacs.model_copy(update={"outputs": tuple(map(OutputKind, outputs))})
+    config = node.config.model_copy(update={"destinations": (pacs, archive)})
+    with pytest.raises(CemnodeError, match=r"no heatmap, which pacs takes.*reprocess"):
+        node.data.outbox.resend(uid, config, "", "")
     assert detail(node, images[0]).state == "undelivered"
     node.destinations["pacs"].is_up = True
     node.data.studies.request(uid, Request.AGAIN, "me")
@@ -321,6 +352,56 @@ def test_erasing_a_stray_patient_leaves_the_other_her_study(node, images):
     assert versions(node) == ["v1 Phantom1"]
     assert '"B"' not in detail(node, images[0]).model_dump_json()
     assert len(list(node.data.images.spool.names())) == 3
+
+
+def test_a_backfill_does_not_bring_back_the_copies_that_were_decided_against(node, images):
+    both = [images[2], anew(on_other_side(images[2]))]
+    uid = images[2].StudyInstanceUID
+    node.receive(*both)
+    node.settle()
+    node.data.disputes.resolve(uid, "later", "me")
+    node.settle()
+    archive = SimpleNamespace(headers=lambda _: dict(enumerate(both)))
+    backfill = Backfill(node.config, node.data, archive, spare_bytes=0, dry_run=True)
+    assert backfill.one_study("", uid) == "done before"
+    both.append(images[0])
+    assert backfill.one_study("", uid) == "to send"
+
+
+def test_an_erasure_loses_no_withdrawal_and_ends_none(node, images):
+    uid = images[0].StudyInstanceUID
+    node.receive(*images)
+    node.settle()
+    node.destinations["pacs"].is_up = False
+    node.receive(*of_patient(images))
+    node.data.disputes.resolve(uid, "later", "me")
+    node.settle()
+    with pytest.raises(CemnodeError, match="not delivered yet"):
+        node.data.patients.erase("B", "me")
+    node.destinations["pacs"].is_up = True
+    node.settle()
+    node.data.studies.request(uid, Request.WITHDRAW, "me")
+    with pytest.raises(CemnodeError, match="not delivered yet"):
+        node.data.patients.erase("B", "me")
+    node.settle()
+    node.data.patients.erase("Phantom1", "me")
+    assert (versions(node)[-1], detail(node, images[0]).state) == ("v4 B withdrawn", "withdrawn")
+
+
+def test_an_erasure_by_issuer_covers_every_kind_of_object_and_spares_the_namesake(node, images):
+    north = anew(images[0], StudyInstanceUID="1.1", IssuerOfPatientID="North")
+    south = anew(images[0], StudyInstanceUID="1.2", IssuerOfPatientID="South")
+    dose = anew(south, StudyInstanceUID="1.3", SOPClassUID=XRayRadiationDoseSRStorage)
+    node.receive(north, south, dose)
+    assert [each.study.uid for each in node.data.patients.holdings("Phantom1", "North")] == ["1.1"]
+    node.data.patients.erase("Phantom1", "me", "North")
+    node.receive(note_on(north, IssuerOfPatientID="North"), changed(north, IssuerOfPatientID=None))
+    node.receive(note_on(south))
+    assert [line.uid for line in node.data.catalogue.search("", None, 9, 0)] == ["1.2", "1.3"]
+    assert detail(node, south).images[0].is_rejected
+    node.data.patients.lift("Phantom1", "me", "North")
+    node.receive(changed(north, IssuerOfPatientID=None))
+    assert detail(node, north).images
 
 
 def test_one_id_of_two_issuers_is_two_patients(node, images):

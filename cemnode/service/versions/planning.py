@@ -40,8 +40,11 @@ def plan_versions(situation: Situation) -> Plan:
         return _plan_without_result(situation)
     if situation.request != Request.AGAIN and (plan := _plan_if_known(situation, candidate)):
         return plan
-    note = CANNOT_WITHDRAW if situation.has_unknown_exposure else ""
-    return Plan(_withdraw_others(situation, candidate), candidate, note=note)
+    return Plan(_withdraw_others(situation, candidate), candidate, note=_warning(situation))
+
+
+def _warning(situation: Situation) -> str:
+    return CANNOT_WITHDRAW if situation.has_unknown_exposure else ""
 
 
 def _plan_without_result(situation: Situation) -> Plan:
@@ -66,7 +69,7 @@ def _plan_if_known(situation: Situation, candidate: Candidate) -> Plan | None:
         if current and current.withdrawal is WithdrawalCause.ADMIN:
             return _plan_if_uncorrected(situation, candidate, current.inputs)
         if current and not current.withdrawal and not inputs.differ_from(current.inputs, rejected):
-            return Plan()
+            return Plan(note=_warning(situation))
         return None
 
     if history.memory.is_forgotten or not (earlier := history.memory.inputs):

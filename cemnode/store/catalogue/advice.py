@@ -9,6 +9,7 @@ _SEND = "Send the missing images from the PACS, and a new version follows."
 _RULE = "If these are CEM images, see cemnode inspect, add a site rule, and reprocess the study."
 _UNSUITED = "The models cannot assess these views, so they are for a radiologist alone."
 _RESEND = "Send the image again from the PACS, or exclude it."
+_NONE_LEFT = "No CEM image is left. Send the corrected ones, if there are any."
 _BY_CODE: dict[ReasonCode | None, str] = {
     ReasonCode.UNKNOWN_ROLE: _RULE,
     ReasonCode.UNASSESSABLE_KIND: _UNSUITED,
@@ -39,6 +40,8 @@ def next_step(study: StudyDetail, lacks_output: bool) -> str:
             return "Reprocess the study. If that output fails again, report it as a bug."
         case State.UNDELIVERED:
             return "Mend the destination, which cemnode check tries, and then resend the study."
+        case State.WITHDRAWN if study.result:  # which then says why there is nothing to report
+            return _NONE_LEFT
         case State.WITHDRAWN:
             return "Send corrected images, or reprocess the study to issue a result again."
         case State.WAITING | State.SENDING | State.COMPLETE:
@@ -58,5 +61,5 @@ def _remedies(study: StudyDetail) -> list[str]:
     if study.state is not State.SKIPPED:
         return ["Send the whole study again, or reprocess it. The log has more on a failure."]
     if not study.images or any(image.is_rejected or image.is_excluded for image in study.images):
-        return ["No CEM image is left. Send the corrected ones, if there are any."]
+        return [_NONE_LEFT]
     return [_RULE]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
 from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
-from cemnode.reports.kinds import NoteKind
+from cemnode.reports.kinds import NoteKind, OutputKind
 from cemnode.store.spool import Spool
 from cemnode.store.sql.locking import outputs_of, reopen
 from cemnode.store.sql.tables import (
@@ -34,11 +35,11 @@ def requeue(session: Session, spool: Spool, study: Study, config: Config, name: 
     earlier = session.scalars(select(Delivery).where(*ours).order_by(Delivery.id)).all()
     gone = {each.destination for each in earlier} - {to.name for to in chosen}
     wanted = [(to.name, each) for to in chosen for each in _wanted(version, earlier, to, gone)]
+    if not version.withdrawal:
+        for to in chosen:
+            _check_outputs(version, [d for d in earlier if d.destination in (to.name, *gone)], to)
     if not wanted:
-        raise CemnodeError(
-            f"version {version.number} has none of the outputs that this destination takes; "
-            "studies reprocess issues a new version"
-        )
+        raise CemnodeError(f"version {version.number} has nothing for this destination")
 
     unsent = {(d.destination, d.output): d for d in earlier if d.state in UNDELIVERED}
     damaged = {output for _, output in wanted if not spool.is_intact(output.stored)}
@@ -59,6 +60,23 @@ def requeue(session: Session, spool: Spool, study: Study, config: Config, name: 
     if study.is_stale or (study.is_stopped and not study.waiting):
         reopen(study, Request.NOW)  # only an analysis lets a stopped result go
     return len(wanted)
+
+
+def _check_outputs(version: Version, earlier: Sequence[Delivery], to: Destination) -> None:
+    """Refuse if `to` would get nothing, or lose what it is owed for a kind that was never built."""
+    built = {output.kind for output in version.outputs}
+    lacking = {kind for kind in to.outputs if kind not in built}
+    if not any(view.marks for view in StudyResult.model_validate_json(version.result).views):
+        lacking -= {OutputKind.GSPS}
+    owed = {
+        d.output.kind for d in earlier if d.state in UNDELIVERED and d.output in version.outputs
+    }
+    drops_some = bool(owed - {*to.outputs, NoteKind.REJECTION})
+    if lacking and (drops_some or built.isdisjoint(to.outputs)):
+        raise CemnodeError(
+            f"version {version.number} has no {' or '.join(sorted(lacking))}, which {to.name} "
+            "takes; studies reprocess issues a new version"
+        )
 
 
 def _wanted(

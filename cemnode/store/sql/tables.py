@@ -117,6 +117,7 @@ class Image(Spooled):
     received_at: Mapped[float]
     patient_name: Mapped[str] = mapped_column(default="")
     patient_id: Mapped[str] = mapped_column(default="", index=True)
+    issuer: Mapped[str] = mapped_column(default="")  # of the Patient ID
     facts: Mapped[str | None] = mapped_column(Text)  # a `Copy`; none if stored by 0.3.1 or earlier
     held_for: Mapped[str | None] = mapped_column(index=True)  # its `Difference` from the first copy
     is_contested: Mapped[bool] = mapped_column(default=False, index=True)  # between studies

@@ -29,6 +29,7 @@ _COLUMNS: dict[str, list[tuple[str, type[sa.types.TypeEngine], str | None]]] = {
         ("checksum", sa.BigInteger, None),
         ("patient_name", sa.String, ""),
         ("patient_id", sa.String, ""),
+        ("issuer", sa.String, ""),
         ("facts", sa.Text, None),
         ("is_contested", sa.Boolean, _FALSE),
     ],
@@ -101,6 +102,7 @@ def _describe_images(spool: Path) -> None:
     for row_id, file in _rows("SELECT id, file FROM images"):
         header = _header(spool / file)
         patient = {"patient_name": "PatientName", "patient_id": "PatientID"}
+        patient["issuer"] = "IssuerOfPatientID"
         values = {column: text(header, keyword)[:200] for column, keyword in patient.items()}
         _update("images", row_id, size=_size(spool / file), **values)
 
