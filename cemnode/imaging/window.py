@@ -13,8 +13,8 @@ from cemnode.study.attributes import items, number, text
 WHITE = 255
 
 
-class VoiTable(NamedTuple):
-    """A VOI LUT. Values outside its range take its first or last entry."""
+class LookUpTable(NamedTuple):
+    """A VOI or Modality LUT. Values outside its range take its first or last entry."""
 
     first_value: int  # the value that the first entry is for
     entries: NDArray[np.uint16]
@@ -61,12 +61,21 @@ def first_window(dataset: Dataset) -> tuple[float, float] | None:
     return None if centre is None or width is None or width <= 1 else (centre, width)
 
 
-def voi_table(dataset: Dataset) -> VoiTable | None:
+def voi_table(dataset: Dataset) -> LookUpTable | None:
     """The first VOI LUT, if it is valid, whether or not there is a window too.
 
     Its depth is that of its largest entry, since equipment declares 16 bits for 12 or 14.
     """
-    tables = items(dataset, "VOILUTSequence")
+    return _first_table(dataset, "VOILUTSequence")
+
+
+def modality_table(dataset: Dataset) -> LookUpTable | None:
+    """The Modality LUT, if the image has a valid one."""
+    return _first_table(dataset, "ModalityLUTSequence")
+
+
+def _first_table(dataset: Dataset, keyword: str) -> LookUpTable | None:
+    tables = items(dataset, keyword)
     if not tables:
         return None
     try:
@@ -82,7 +91,7 @@ def voi_table(dataset: Dataset) -> VoiTable | None:
         return None
     if len(entries) < count:
         return None
-    return VoiTable(first_value, entries, max(8, int(entries.max()).bit_length()))
+    return LookUpTable(first_value, entries, max(8, int(entries.max()).bit_length()))
 
 
 def has_window(dataset: Dataset) -> bool:

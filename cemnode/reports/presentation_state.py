@@ -12,7 +12,7 @@ from highdicom import pr
 from pydicom import Dataset
 
 from cemnode.analysis.results import ViewResult
-from cemnode.imaging.window import first_window, is_inverted, voi_table
+from cemnode.imaging.window import first_window, is_inverted, modality_table, voi_table
 from cemnode.reports import wording
 from cemnode.reports.document import box_polyline
 from cemnode.reports.identity import Series
@@ -89,11 +89,19 @@ def _state(
 
 
 def _display_arguments(source: Dataset) -> dict[str, Any]:
-    """The rescale, the window or VOI LUT, and the polarity with which the node reads `source`."""
+    """The rescale or Modality LUT, the VOI LUT or window, and the polarity of `source`."""
     slope = number(source, "RescaleSlope") or 1.0
     intercept = number(source, "RescaleIntercept") or 0.0
     voi = None
-    if window := first_window(source):
+    # GE gives one curve in both forms. The table also serves viewers that draw SIGMOID as linear.
+    if table := voi_table(source):
+        # highdicom declares 16 bits for every table, and takes no first value below zero.
+        entries = np.rint(table.entries * (0xFFFF / (2**table.bits - 1))).astype(np.uint16)
+        shift = max(0, -table.first_value)
+        intercept += shift
+        lut = hd.VOILUT(table.first_value + shift, entries)
+        voi = pr.SoftcopyVOILUTTransformation(voi_luts=[lut])
+    elif window := first_window(source):
         centre, width = window
         function = text(source, "VOILUTFunction").upper()
         voi = pr.SoftcopyVOILUTTransformation(
@@ -101,15 +109,12 @@ def _display_arguments(source: Dataset) -> dict[str, Any]:
             width,
             voi_lut_function=function if function in ("SIGMOID", "LINEAR_EXACT") else None,
         )
-    elif table := voi_table(source):
-        # highdicom declares 16 bits for every table, and takes no first value below zero.
-        entries = np.rint(table.entries * (0xFFFF / (2**table.bits - 1))).astype(np.uint16)
-        shift = max(0, -table.first_value)
-        intercept += shift
-        lut = hd.VOILUT(table.first_value + shift, entries)
-        voi = pr.SoftcopyVOILUTTransformation(voi_luts=[lut])
+    modality = hd.ModalityLUTTransformation(intercept, slope, "US")
+    if table := modality_table(source):
+        modality_lut = hd.ModalityLUT("US", table.first_value, table.entries)
+        modality = hd.ModalityLUTTransformation(modality_lut=modality_lut)
     return {
-        "modality_lut_transformation": hd.ModalityLUTTransformation(intercept, slope, "US"),
+        "modality_lut_transformation": modality,
         "voi_lut_transformations": [voi] if voi else None,
         "presentation_lut_transformation": hd.PresentationLUTTransformation(
             "INVERSE" if is_inverted(source) else "IDENTITY"

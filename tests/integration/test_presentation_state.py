@@ -42,6 +42,19 @@ def signed_with_table(image):
     return with_pixels(image, image.pixel_array.astype(np.int16) - 2048)
 
 
+def with_table_and_window(image):
+    return changed(with_table(image), WindowCenter=image.WindowCenter, WindowWidth=300)
+
+
+def with_modality_table(image):
+    table = item(ModalityLUTType="US")
+    table.add_new("LUTDescriptor", "US", [4096, 0, 16])
+    table.add_new("LUTData", "OW", (np.arange(4096, dtype="<u2") * 16).tobytes())
+    window = {"WindowCenter": image.WindowCenter * 16, "WindowWidth": image.WindowWidth * 16}
+    no_rescale = dict.fromkeys(("RescaleSlope", "RescaleIntercept", "RescaleType"))
+    return changed(image, ModalityLUTSequence=[table], **window, **no_rescale)
+
+
 def implicit(image):
     image.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return image
@@ -58,6 +71,8 @@ FORMS = {
     "12 bits declared as 16": lambda image: with_table(image, 12, declared=16),
     "MONOCHROME1 with a table": lambda image: with_table(negative(image), 14),
     "table from a negative value": signed_with_table,
+    "table beside a window": with_table_and_window,
+    "Modality LUT": with_modality_table,
 }
 # Without a state it believes the declared depth, and finds no table in Implicit VR.
 MISREAD_BY_DCMTK = ("12 bits declared as 16", "12-bit table in Implicit VR")
