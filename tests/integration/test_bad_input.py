@@ -175,3 +175,13 @@ def test_real_mammograms_are_skipped_with_a_reason(analyse, pipeline, shared):
         assert analysis.result.status == "skipped"
         assert "no CEM image" in analysis.result.reasons[0]
         assert not pipeline.build(analysis, list(OutputKind))
+
+
+def test_a_late_le_image_shows_a_reported_view_to_be_a_spot_view(simulated, study):
+    simulated.receive(study[8])
+    simulated.settle()
+    simulated.receive(changed(study[6], PaddleDescription="7.5CM SPOT"))
+    simulated.settle()
+    first, *_, last = simulated.destinations["pacs"].reports
+    assert (first.version, last.version) == (1, 2)
+    assert "L CC (spot compression): the models were not trained" in last.text
