@@ -17,6 +17,7 @@ from cemnode.pipeline.result_folder import ForeignFile
 from cemnode.pipeline.study import open_pipeline
 from cemnode.spreadsheet import may_replace, write_csv
 from cemnode.study.header import Listing
+from cemnode.study.position import STANDARD_POSITIONS
 
 __all__ = ["Breast", "CemnodeError", "Cohort", "StudyResult", "analyze"]
 
@@ -105,6 +106,7 @@ def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
     for side in "RL":
         breast = result.breasts.get(side)
         views = result.views_of(side)
+        standard = [str(each) for each in STANDARD_POSITIONS if each.laterality == side]
         yield Breast(
             result.study_instance_uid,
             listing.patient_id,
@@ -116,7 +118,7 @@ def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
             marks=sum(len(view.marks) for view in views) if breast else None,
             bpe=breast.bpe.level if breast else None,
             views=", ".join(view.label for view in views),
-            missing_views=", ".join(name for name in result.missing_views if name[0] == side),
+            missing_views=", ".join(name for name in standard if name in result.missing_views),
             status=result.status.value,
             reasons="; ".join(result.reasons),
             models=", ".join(f"{model.name} {model.version}" for model in result.models.values()),

@@ -25,7 +25,7 @@ HEADERS_PER_TASK = 200
 
 @dataclass(frozen=True)
 class CohortRun:
-    """One run over many studies. Without `out`, nothing is written."""
+    """One run over a cohort of studies. Without `out`, nothing is written."""
 
     config: Config
     pipeline: Pipeline

@@ -137,6 +137,12 @@ def test_each_fault_has_its_fix(start):
     assert "speaks TLS on this port" in problem(tls={})
 
 
+def test_a_destination_of_presentation_states_alone_must_take_withdrawals():
+    to = Destination(name="p", ae_title="PACS", host=LOOPBACK, port=free_port(), outputs=["gsps"])
+    with scripted_pacs(to.port, print, [SOP_CLASSES[OutputKind.GSPS]]):
+        assert "refuses the captures that withdraw" in examine("CEMNODE", to)
+
+
 def test_outputs_that_cannot_be_written_are_built_again(start, study):
     node = start(0)
     (blocked := node.data.outbox.spool.root).touch()
