@@ -11,7 +11,10 @@ from cemnode.imaging.raster import Raster
 from cemtrain.data.cdd_cesm import TABLES, import_cdd_cesm
 from cemtrain.data.dataset import CaseSet
 from cemtrain.data.pictures import align, read_pictures
+from cemtrain.errors import DataError
+from cemtrain.output_folder import OutputFolder
 from tests.support.images import REC
+from tests.training.commands import cemtrain, small_recipe
 
 
 def imported(source, out):
@@ -90,3 +93,29 @@ def test_a_bad_table_is_named(download, tmp_path, text, message):
     (tmp_path / "folds.csv").write_text(text)
     with pytest.raises(SheetError, match=message):
         import_cdd_cesm(download, tmp_path, tmp_path / "folds.csv", download / "grades.csv")
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("check --data {data}", "contact-sheet.html"),
+        ("evaluate --data {data}", "results.json"),
+        ("import cdd-cesm {download}", "cases.json"),
+        ("train {recipe} --data {data}", "curves.csv"),
+    ],
+)
+def test_no_command_replaces_a_file_of_the_users(data, download, tmp_path, capsys, command, name):
+    (tmp_path / name).write_text("mine")
+    places = {"data": data, "download": download, "recipe": small_recipe(tmp_path, "bpe", 1)}
+    assert cemtrain(*command.format(**places).split(), "--out", tmp_path) == 2
+    assert "will not replace" in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_a_command_replaces_its_own_files_until_somebody_edits_them(tmp_path):
+    OutputFolder(tmp_path).write({"README.md": b"first"})
+    OutputFolder(tmp_path).write({"README.md": b"second"})
+    (tmp_path / "README.md").write_text("second, with my notes")
+    with pytest.raises(DataError, match="will not replace"):
+        OutputFolder(tmp_path).write({"new.txt": b"", "README.md": b"third"})
+    assert not (tmp_path / "new.txt").exists()

@@ -18,11 +18,12 @@ from cemtrain.errors import DataError
 from cemtrain.evaluate.bundles import TASKS, located, of_bundles
 from cemtrain.evaluate.compare import compare as compare_recipes
 from cemtrain.evaluate.figures import headline_markdown
-from cemtrain.evaluate.report import as_markdown, write_evaluation
+from cemtrain.evaluate.report import REPORT_FILES, as_markdown, write_evaluation
 from cemtrain.export.bundle import export as export_bundle
 from cemtrain.export.ensemble import PLAIN_SERVING, Ensemble, Serving
 from cemtrain.export.model_card import threshold_doubts
 from cemtrain.export.preview import of_runs
+from cemtrain.output_folder import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ def evaluate(arguments: argparse.Namespace) -> int:
     """`cemtrain evaluate`."""
     dataset = CaseSet.load(arguments.data)
     serving = _serving(arguments)
+    OutputFolder(arguments.out).check(REPORT_FILES)
     named = {key: getattr(arguments, key) for key in TASKS.values()}
     bundles = {key: located(path, key) for key, path in named.items() if path}
     if arguments.runs:

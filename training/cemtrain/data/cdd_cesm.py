@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.evaluation.label_sheets import Row, SheetError, index_rows, read_table
-from cemtrain.data.dataset import Case, CaseSet, Polygon
+from cemtrain.data.dataset import CASES_FILE, Case, CaseSet, Polygon
 from cemtrain.data.descriptors import descriptors, lesion_type
 from cemtrain.errors import DataError
+from cemtrain.output_folder import OutputFolder
 
 TABLES = Path(__file__).parents[1] / "tables"
 FOLD_COUNT = 5
@@ -41,13 +41,14 @@ def import_cdd_cesm(
         if path.suffix.lower() in PICTURE_SUFFIXES and not path.name.startswith(".")
     }
 
-    (out / "images").mkdir(parents=True, exist_ok=True)
+    folder = OutputFolder(out)
+    folder.check([CASES_FILE])
 
     def copy(name: str) -> str | None:
         if name not in pictures:
             return None
         file = f"images/{name}{pictures[name].suffix.lower()}"
-        shutil.copyfile(pictures[name], out / file)
+        folder.write({file: pictures[name].read_bytes()})
         return file
 
     cases: dict[str, Case] = {}

@@ -16,6 +16,9 @@ from cemnode.settings_file import Strict, describe
 from cemnode.study.header import ImageKind
 from cemnode.study.roles import Role
 from cemtrain.errors import DataError
+from cemtrain.output_folder import OutputFolder
+
+CASES_FILE = "cases.json"
 
 Pathology = Literal["malignant", "benign", "normal"]
 LesionType = Literal["mass", "non-mass"]
@@ -128,11 +131,11 @@ class CaseSet:
     def load(cls, folder: Path) -> "CaseSet":
         """Read the data set in `folder`. Raises `DataError`."""
         try:
-            return cls(folder, _CASES.validate_json((folder / "cases.json").read_bytes()))
+            return cls(folder, _CASES.validate_json((folder / CASES_FILE).read_bytes()))
         except OSError as error:
             raise DataError(f"{folder} holds no data set; run `cemtrain import` first") from error
         except ValidationError as error:
-            raise DataError(f"{folder / 'cases.json'}: {describe(error)[:300]}") from error
+            raise DataError(f"{folder / CASES_FILE}: {describe(error)[:300]}") from error
 
     @property
     def is_cut_out(self) -> bool:
@@ -141,7 +144,7 @@ class CaseSet:
 
     def save(self) -> None:
         """Write `cases.json`."""
-        (self.folder / "cases.json").write_bytes(_CASES.dump_json(self.cases))
+        OutputFolder(self.folder).write({CASES_FILE: _CASES.dump_json(self.cases)})
 
     def fold(self, number: int) -> list[Case]:
         """The cases of one fold. Raises `DataError` if it has none."""

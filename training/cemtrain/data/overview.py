@@ -11,6 +11,7 @@ from cemnode.analysis.results import BPE_LEVELS, NOTICE
 from cemtrain.data.dataset import Case, CaseSet
 from cemtrain.data.lesions import lesion_boxes
 from cemtrain.data.pictures import extent_of
+from cemtrain.output_folder import OutputFolder
 from cemtrain.pages import Table, render
 from cemtrain.progress import for_each
 
@@ -41,13 +42,11 @@ def _row(cases: Sequence[Case]) -> dict[str, int]:
 
 def write_contact_sheet(dataset: CaseSet, out: Path) -> Path:
     """Write the page and its thumbnails into `out`, and return the page's path."""
-    (out / "thumbnails").mkdir(parents=True, exist_ok=True)
     thumbnails = for_each(dataset.cases, partial(_thumbnail, dataset), "Drawing")
-    for number, picture in enumerate(thumbnails):
-        (out / "thumbnails" / f"{number}.jpg").write_bytes(picture)
+    files = {f"thumbnails/{number}.jpg": picture for number, picture in enumerate(thumbnails)}
     values = {"tables": {"Counts": counts(dataset)}, "cases": dataset.cases, "levels": BPE_LEVELS}
     page = render("contact-sheet.html", values | {"notice": NOTICE, "rows": THUMBNAIL_ROWS})
-    (out / "contact-sheet.html").write_text(page, encoding="utf-8")
+    OutputFolder(out).write(files | {"contact-sheet.html": page.encode()})
     return out / "contact-sheet.html"
 
 

@@ -18,6 +18,10 @@ from cemtrain.errors import DataError
 from cemtrain.models.build import build_network
 from cemtrain.models.network import Network
 from cemtrain.models.settings import YOLO_BACKBONES
+from cemtrain.output_folder import OutputFolder
+
+WEIGHTS_FILE = "weights-format-3.onnx"  # the conversion that export keeps
+RUN_FILES = ("checkpoint.pt", "curves.csv", "curves.png", "versions.jsonl", WEIGHTS_FILE)
 
 
 def _with_its_intensity(recipe: object) -> object:
@@ -89,6 +93,7 @@ class Run:
         if origin and origin.record.recipe.backbone != recipe.backbone:
             raise DataError(f"{origin.folder} has another backbone")
         if not begun:
+            OutputFolder(folder).check(RUN_FILES)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / "run.json").write_text(record.model_dump_json(indent=2))
         elif begun.record != record:

@@ -20,6 +20,7 @@ from cemtrain.evaluate.bpe import metrics
 from cemtrain.evaluate.detector.summary import MEASURES
 from cemtrain.evaluate.figures import TITLES
 from cemtrain.evaluate.report import Evaluation
+from cemtrain.output_folder import OutputFolder
 from cemtrain.pages import as_text, markdown
 
 log = logging.getLogger(__name__)
@@ -45,11 +46,12 @@ def compare(
         raise DataError("an interval needs two seeds or more")
     if len({(r.task, tuple(map(r.takes, dataset.cases))) for r in recipes.values()}) > 1:
         raise DataError("the recipes must share their task and cases; see paired_only")
+    folder = OutputFolder(out)
+    folder.check(["results.json", "tables.md"])
     measured = {
         name: _repeat(recipe, dataset, sorted(set(folds)), seeds, out / name, evaluate)
         for name, recipe in recipes.items()
     }
-    (out / "results.json").write_text(json.dumps(measured, indent=2) + "\n")
 
     reference, *others = recipes
     by_change = defaultdict(list)
@@ -69,7 +71,8 @@ def compare(
         }
         sections += [f"## Changing {change}", markdown(rows)]
     text = "\n\n".join(sections)
-    (out / "tables.md").write_text(text + "\n", encoding="utf-8")
+    files = {"results.json": json.dumps(measured, indent=2), "tables.md": text}
+    folder.write({name: f"{content}\n".encode() for name, content in files.items()})
     return text
 
 

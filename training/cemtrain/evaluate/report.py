@@ -16,8 +16,10 @@ from cemtrain.evaluate.detector import summary as detector_summary
 from cemtrain.evaluate.detector.plots import plots
 from cemtrain.evaluate.figures import figure_table, headline_markdown
 from cemtrain.evaluate.predictions import Detection, Grading
+from cemtrain.output_folder import OutputFolder
 from cemtrain.pages import Table, markdown, render
 
+REPORT_FILES = ("results.json", "report.html")
 FURTHER_TITLES = {
     "at_threshold": "As the node reports",
     "comparison": "Against the other bundle, on the same views",
@@ -52,9 +54,8 @@ def write_evaluation(out: Path, dataset: CaseSet, evaluation: Evaluation) -> dic
     for key, table in further.items():
         results[key] = tables[FURTHER_TITLES[key]] = table
     page = render("report.html", results | {"tables": tables, "pictures": pictures})
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "results.json").write_bytes(to_json(results, indent=2, inf_nan_mode="null") + b"\n")
-    (out / "report.html").write_text(page, encoding="utf-8")
+    encoded = to_json(results, indent=2, inf_nan_mode="null") + b"\n"
+    OutputFolder(out).write(dict(zip(REPORT_FILES, (encoded, page.encode()), strict=True)))
     return results
 
 

@@ -15,6 +15,7 @@ from cemtrain.export.ensemble import Ensemble, are_stand_ins
 from cemtrain.export.model_card import model_card
 from cemtrain.export.retraining import recipe_files
 from cemtrain.export.validation import BpeValidation, DetectorValidation
+from cemtrain.output_folder import OutputFolder
 
 
 def export(
@@ -30,6 +31,8 @@ def export(
     All those are worked out from the table of predictions as it is written, so that anyone can
     work them out again. `note` goes on the card, below the results.
     """
+    folder = OutputFolder(out)
+    folder.check(["manifest.json", "README.md"])  # before the long part
     held_out = [fold.held_out() for fold in folds]
     manifest: DetectorManifest | BpeManifest
     if isinstance(draft, DetectorManifest):
@@ -60,9 +63,7 @@ def export(
     recipes = recipe_files(ensemble, folds[0])
     files |= {name: as_toml(recipe).encode() for name, recipe in recipes.items()}
     files[SEEN_FILE] = "".join(f"{line}\n" for line in sorted(ensemble.seen)).encode()
-    out.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (out / name).write_bytes(content)
+    folder.write(files)
     return manifest
 
 

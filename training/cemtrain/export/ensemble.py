@@ -18,7 +18,7 @@ from cemtrain.data.provenance import token
 from cemtrain.data.samples import prepare
 from cemtrain.engine.origin import BundleOrigin
 from cemtrain.engine.recipe import Recipe
-from cemtrain.engine.run import Run
+from cemtrain.engine.run import WEIGHTS_FILE, Run
 from cemtrain.errors import DataError
 from cemtrain.evaluate.inference import HeldOut
 from cemtrain.export.onnx_weights import to_onnx
@@ -167,7 +167,7 @@ class Ensemble:
 
     def _converted(self, run: Run) -> bytes:
         """A finished run never changes, so its folder keeps the conversion for each format."""
-        path = run.folder / "weights-format-3.onnx"
+        path = run.folder / WEIGHTS_FILE
         if not path.exists():
             cases = [c for c in self.cases(held_out=False) if not c.is_refused][:EXPORT_EXAMPLES]
             examples = [prepare(self.dataset, case, run.record.recipe).pixels for case in cases]

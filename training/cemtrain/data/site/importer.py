@@ -17,7 +17,7 @@ from cemnode.errors import InternalError, UnusableImage, WorkerDied
 from cemnode.pipeline import tasks
 from cemnode.pipeline.files import read_attributes
 from cemnode.pipeline.workers import Workers
-from cemnode.spreadsheet import write_csv
+from cemnode.spreadsheet import may_replace, write_csv
 from cemnode.study.attributes import text
 from cemtrain.data.dataset import Case, CaseSet, Cutout
 from cemtrain.data.site.archive import Found
@@ -25,6 +25,8 @@ from cemtrain.data.site.cutting import Cut, cut_out
 from cemtrain.data.site.labels import PATHOLOGIES, Labels
 from cemtrain.data.site.template import KEYS, keys_of
 from cemtrain.errors import DataError
+
+KEY_COLUMNS = ("case", *KEYS, "study_uid", "file")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ def write_dataset(
     """Write the labelled views to the empty folder `out`, and where they came from to `key`."""
     if out.resolve() in key.resolve().parents:
         raise DataError("the key names patients, so it must lie outside the data set's folder")
+    if not may_replace(key, KEY_COLUMNS):
+        raise DataError(
+            f"cemtrain did not write {key}, and will not replace it; name another --key"
+        )
     if out.exists() and any(out.iterdir()):
         raise DataError(f"{out} is not empty; runs depend on a data set, so write a new one")
     places = _numbered(labels, split)
@@ -75,7 +81,7 @@ def write_dataset(
         [p["name"], *keys_of(f), f.header.study_uid, str(f.copies[f.header.uid][0])]
         for f, p in places.items()
     ]
-    write_csv(key, [["case", *KEYS, "study_uid", "file"], *rows])
+    write_csv(key, [KEY_COLUMNS, *rows])
     dataset = CaseSet(out, cases)
     dataset.save()
     return dataset
