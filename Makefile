@@ -38,6 +38,7 @@ bench: $(VENV)/all-installed peers
 
 faults: $(VENV)/all-installed peers
 	$(BIN)/python -m benchmarks.fault_run
+	$(BIN)/python -m benchmarks.corrections
 	$(BIN)/python -m benchmarks.damaged_files
 	$(BIN)/python -m benchmarks.soak
 

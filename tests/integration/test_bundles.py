@@ -124,7 +124,8 @@ def test_an_ensemble_on_le_and_rec_is_served_from_its_manifest(bundle, study, tm
         (bundle / f"{channel}.onnx").write_bytes(weights)
         members.append({"file": f"{channel}.onnx", "sha256": hashlib.sha256(weights).hexdigest()})
     settings = {"channels": ["LE", "REC"], "classes": ["malignant"], "calibration": {}}
-    edit(bundle, geometry={"rows": 96, "columns": 64}, low_energy_limit=None, **settings)
+    edit(bundle, geometry={"rows": 96, "columns": 64}, low_energy_limit=None, maps=[], **settings)
+    edit(bundle, intensity="window_from_baseline")
     low, recombined = study[6], study[8]
 
     def score(chosen, low):

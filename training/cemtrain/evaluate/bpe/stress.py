@@ -46,14 +46,15 @@ def under_conditions(
     manifest: BpeManifest,
     folds: Sequence[HeldOut],
     conditions: Mapping[str, Condition] = DISPLAY_AND_DOSE,
+    reference: Condition = USUAL,
 ) -> Table:
-    """How the grades of all images move under another window or dose."""
+    """How the grades of all images move from `reference` to each of the `conditions`."""
 
     def grades_under(condition: Condition) -> list[Bpe | None]:
         grade = partial(inference.grade, condition=condition)
         return [grading.bpe for grading in inference.out_of_fold(manifest, folds, grade)]
 
-    usual = grades_under(USUAL)
+    usual = grades_under(reference)
     return {
         name: _summary([(a, b) for a, b in zip(usual, grades_under(each), strict=True) if a])
         for name, each in conditions.items()

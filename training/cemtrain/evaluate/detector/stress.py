@@ -20,14 +20,15 @@ def under_stress(
     folds: Sequence[HeldOut],
     judge: Callable[[Sequence[Detection]], list[Detection]],
     conditions: Mapping[str, Condition] = STRESSES,
+    reference: Condition = USUAL,
 ) -> Table:
-    """A row per condition. `judge` fuses raw detections and gives them their thresholds."""
+    """A row for `reference` and each condition. `judge` fuses and sets the thresholds."""
 
     def detections_under(condition: Condition) -> list[Detection]:
         detect = partial(inference.detect, condition=condition)
         return judge(inference.out_of_fold(manifest, folds, detect))
 
-    usual = detections_under(USUAL)
+    usual = detections_under(reference)
     table = {"Usual": _row(usual, usual)}
     for name, condition in conditions.items():
         table[name] = _row(detections_under(condition), usual)
