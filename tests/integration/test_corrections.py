@@ -336,6 +336,22 @@ def test_a_resend_that_lacks_what_a_destination_now_takes_changes_nothing(node, 
     assert (versions(node), detail(node, images[0]).state) == (["v2 Phantom1"], "complete")
 
 
+def test_a_withdrawal_is_resent_in_the_kinds_that_a_destination_still_takes(node, images):
+    uid = images[0].StudyInstanceUID
+    node.receive(*images)
+    node.settle()
+    node.destinations["pacs"].is_up = False
+    node.data.studies.request(uid, Request.WITHDRAW, "me")
+    node.analyse()
+    node.deliver(patience_seconds=0)
+    node.destinations["pacs"].is_up = True
+    pacs = node.config.destinations[0].model_copy(update={"outputs": (OutputKind.SR,)})
+    config = node.config.model_copy(update={"destinations": (pacs, node.config.destinations[1])})
+    assert node.data.outbox.resend(uid, config, "pacs", "me") == 1
+    assert versions(node)[1:] == ["v2 Phantom1 withdrawn"]
+    assert detail(node, images[0]).state == "withdrawn"
+
+
 def test_an_output_that_cannot_be_built_leaves_the_study_undelivered(node, images, monkeypatch):
     monkeypatch.setattr("cemnode.reports.cad_report._report", lambda *_: 1 / 0)
     node.receive(*images)

@@ -84,10 +84,14 @@ def _wanted(
 ) -> list[OutputFile]:
     """A withdrawal or a note goes only where it was meant to, or to what took that name's place."""
     outputs = [] if version.withdrawal else [o for o in version.outputs if o.kind in to.outputs]
-    for delivery in (each for each in earlier if each.destination in (to.name, *gone)):
+    own = [each for each in earlier if each.destination in (to.name, *gone)]
+    in_taken_kind = {each.output.version_id for each in own if each.output.kind in to.outputs}
+    for delivery in own:
         output = delivery.output
         if output.kind == NoteKind.REJECTION:
             is_wanted = to.rejection_notes and delivery.state in UNDELIVERED
+        elif output.kind not in to.outputs and output.version_id in in_taken_kind:
+            is_wanted = False  # it may be refused for good, and another object says the same
         elif output.version_id == version.id:
             is_wanted = bool(version.withdrawal)
         else:  # of older versions, only withdrawals can still be owed
