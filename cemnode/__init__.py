@@ -1,3 +1,3 @@
 """A DICOM node for contrast-enhanced mammography. Research use only, not for diagnosis."""
 
-__version__ = "0.3.1"
+__version__ = "0.4.0.dev0"

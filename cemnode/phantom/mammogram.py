@@ -15,7 +15,8 @@ from cemnode.study.position import VIEWS
 from cemnode.study.roles import FOR_PRESENTATION, FOR_PROCESSING, Role
 
 # Grey g of 0 to 255 is stored as OFFSET + GAIN * g, which the window undoes exactly.
-OFFSET, GAIN = 1900, 2
+OFFSET = 1900
+GAIN = 2
 
 _IMAGE_TYPES = {
     "standard": {

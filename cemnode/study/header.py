@@ -17,7 +17,7 @@ from cemnode.study.position import (
     SPOT_COMPRESSION,
     Position,
 )
-from cemnode.study.position_reader import read_position
+from cemnode.study.position.reader import read_position
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.rejection import RejectionNote
 from cemnode.study.roles import FOR_PROCESSING, MAMMOGRAM_CLASSES, Role, SiteRule, classify

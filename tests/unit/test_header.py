@@ -5,9 +5,9 @@ from pydantic import ValidationError
 from pydicom import uid
 
 from cemnode.phantom.mammogram import Tagging
-from cemnode.study.free_text import parse
 from cemnode.study.header import Header, ImageKind
 from cemnode.study.position import VIEWS, Position
+from cemnode.study.position.free_text import parse
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import Role, SiteRule
 from tests.support.images import HE, LE, REC, item, tiny, with_modifier

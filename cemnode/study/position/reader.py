@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pydicom import Dataset
 
 from cemnode.study.attributes import items, number, text, texts
-from cemnode.study.free_text import named_modifiers, parse
 from cemnode.study.position import (
     MAGNIFICATION,
     MODIFIERS,
@@ -14,6 +13,7 @@ from cemnode.study.position import (
     VIEWS,
     Position,
 )
+from cemnode.study.position.free_text import named_modifiers, parse
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.roles import SiteRule
 
