@@ -132,14 +132,24 @@ class Pipeline:
         uids = [view.recombined_uid for view in result.views]
         uids += [omitted.uid for omitted in result.not_assessed]
         uids += [view.low_energy_uid for view in result.views if view.low_energy_uid]
-        grouped = [view.recombined for view in analysis.grouping.views]
+        # Grouping has given each header the modifiers of its whole exposure.
+        views = analysis.grouping.views
+        grouped = [view.recombined for view in views]
+        grouped += [view.low_energy for view in views if view.low_energy]
         grouped += [omission.image for omission in analysis.grouping.not_assessed]
+        headers = {header.uid: header for header in grouped}
+
+        def is_as_reported(file: ImageFile) -> bool:
+            own = file.header.position
+            reported = headers[file.header.uid].position
+            return (own.laterality, own.view) == (reported.laterality, reported.view)
+
         # Of disputed copies, the one whose side and view the result names comes last and wins.
-        positions = {(header.uid, header.position) for header in grouped}
-        accepted = sorted(
-            analysis.acceptance.files, key=lambda f: (f.header.uid, f.header.position) in positions
-        )
-        files = {file.header.uid: file for file in accepted}
+        copies = [file for file in analysis.acceptance.files if file.header.uid in headers]
+        files = {
+            file.header.uid: ImageFile(file.path, headers[file.header.uid])
+            for file in sorted(copies, key=is_as_reported)
+        }
         contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)
         return tasks.BuildJob(contents, [files[uid] for uid in uids], analysis.subject.path, kinds)
 

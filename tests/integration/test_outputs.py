@@ -257,6 +257,12 @@ def test_the_image_library_holds_view_modifiers(written, study):
         assert sorted(modifiers[1:]) == sorted(sct for sct, *_ in MODIFIERS.values())
 
 
+def test_the_image_library_holds_a_modifier_that_only_the_le_image_states(written, study):
+    _, outputs = written(with_modifier(study[6], "399197002"), study[8])
+    codes = [element.value for element in outputs["sr"].iterall() if element.keyword == "CodeValue"]
+    assert codes.count("399197002") == 2  # for the LE image, and for the REC image
+
+
 def test_every_output_mentions_lossy_compression(analyse, pipeline, study):
     analysis = analyse(study[2], study[8])
     exact = pipeline.build(analysis, list(OutputKind))

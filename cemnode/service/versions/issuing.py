@@ -15,7 +15,7 @@ from cemnode.reports.source import Subject
 from cemnode.reports.wording import WITHDRAWN
 from cemnode.service.versions import spooling
 from cemnode.service.versions.planning import Plan
-from cemnode.service.versions.situation import Candidate, Exposure, Situation
+from cemnode.service.versions.situation import Candidate, Distribution, Situation
 from cemnode.store.history.inputs import Inputs
 from cemnode.store.spool import Spool
 from cemnode.store.sql.tables import Delivery, OutputFile, Study, Version
@@ -38,8 +38,8 @@ class Issuer:
 
     def carry_out(self, plan: Plan) -> None:
         """Build all that `plan` calls for. Raises `TransientError`."""
-        for exposure, cause in plan.withdrawals:
-            self._withdraw(exposure, cause)
+        for distribution, cause in plan.withdrawals:
+            self._withdraw(distribution, cause)
         if plan.result:
             self._issue(plan.result)
 
@@ -49,15 +49,16 @@ class Issuer:
             for output in version.outputs:
                 self.spool.remove(output.file)
 
-    def _withdraw(self, exposure: Exposure, cause: WithdrawalCause) -> None:
+    def _withdraw(self, distribution: Distribution, cause: WithdrawalCause) -> None:
         # An admin's withdrawal holds until the inputs of its time are corrected.
         latest = self.situation.candidate or self.situation.history.current
         inputs = latest.inputs if latest else Inputs()
-        subject = exposure.subject
+        subject = distribution.subject
         version = self._new_version(subject, inputs, result=None)
         version.withdrawal = cause
         wanted = {
-            name: self._withdrawal_kinds(name, exposure) for name in sorted(exposure.standing)
+            name: self._withdrawal_kinds(name, distribution)
+            for name in sorted(distribution.standing)
         }
         kinds = {OutputKind.HEATMAP}.union(*wanted.values())  # the console shows the sheet
         edition = self._edition(version, subject, WITHDRAWN)
@@ -68,7 +69,7 @@ class Issuer:
         outputs = self._add(version, future.result())
         for name, own_kinds in wanted.items():
             self._address([output for output in outputs if output.kind in own_kinds], name)
-        self._reject_replaced(version, subject, exposure)
+        self._reject_replaced(version, subject, distribution)
 
     def _issue(self, candidate: Candidate) -> None:
         analysis = candidate.analysis
@@ -81,9 +82,9 @@ class Issuer:
         outputs = self._add(version, spooled)
         for to in self.config.destinations:
             self._address([output for output in outputs if output.kind in to.outputs], to.name)
-        if exposure := self.situation.own_exposure:
-            self.lifted = exposure.withdrawals
-            self._reject_replaced(version, candidate.subject, exposure)
+        if distribution := self.situation.own_distribution:
+            self.lifted = distribution.withdrawals
+            self._reject_replaced(version, candidate.subject, distribution)
 
     def _new_version(self, subject: Subject, inputs: Inputs, result: StudyResult | None) -> Version:
         for earlier in self.versions:
@@ -101,17 +102,19 @@ class Issuer:
         self.versions.append(version)
         return version
 
-    def _withdrawal_kinds(self, name: str, exposure: Exposure) -> set[OutputKind]:
+    def _withdrawal_kinds(self, name: str, distribution: Distribution) -> set[OutputKind]:
         """What a destination takes, or what it got if it is no longer in the configuration."""
         taken = [kind for to in self.config.destinations if to.name == name for kind in to.outputs]
-        got = [e.kind for e in exposure.objects[name] if isinstance(e.kind, OutputKind)]
+        got = [e.kind for e in distribution.objects[name] if isinstance(e.kind, OutputKind)]
         # A presentation state cannot say that another is void.
         return set(taken or got) - {OutputKind.GSPS} or {OutputKind.HEATMAP}
 
-    def _reject_replaced(self, version: Version, subject: Subject, exposure: Exposure) -> None:
+    def _reject_replaced(
+        self, version: Version, subject: Subject, distribution: Distribution
+    ) -> None:
         edition = self._edition(version, subject, state="")
         for to in self.config.destinations:
-            if to.rejection_notes and (replaced := exposure.objects[to.name]):
+            if to.rejection_notes and (replaced := distribution.objects[to.name]):
                 task = spooling.spool_note
                 future = self.pipeline.workers.submit(task, self.spool, edition, replaced)
                 self._address(self._add(version, future.result()), to.name)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cemnode.reports.kinds import WithdrawalCause
-from cemnode.service.versions.situation import Candidate, Exposure, Situation
+from cemnode.service.versions.situation import Candidate, Distribution, Situation
 from cemnode.store.history.inputs import Inputs
 from cemnode.store.sql.tables import Request
 
@@ -18,7 +18,7 @@ CANNOT_WITHDRAW = (
     "remove it in the PACS"
 )
 
-Withdrawals = Sequence[tuple[Exposure, WithdrawalCause]]
+Withdrawals = Sequence[tuple[Distribution, WithdrawalCause]]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def plan_versions(situation: Situation) -> Plan:
 
 
 def _warning(situation: Situation) -> str:
-    return CANNOT_WITHDRAW if situation.has_unknown_exposure else ""
+    return CANNOT_WITHDRAW if situation.has_unknown_distribution else ""
 
 
 def _plan_without_result(situation: Situation) -> Plan:
@@ -97,15 +97,15 @@ def _plan_if_uncorrected(
 
 
 def _withdraw_others(situation: Situation, candidate: Candidate) -> Withdrawals:
-    others = [each for each in situation.exposures if not each.is_of(candidate.patient)]
+    others = [each for each in situation.distributions if not each.is_of(candidate.patient)]
     return [(each, WithdrawalCause.OTHER_PATIENT) for each in others if each.standing]
 
 
 def _withdraw_all(situation: Situation, cause: WithdrawalCause) -> Withdrawals:
-    owed = [each for each in situation.exposures if each.standing]
+    owed = [each for each in situation.distributions if each.standing]
     # Even if it goes nowhere, a withdrawal cancels a result, and records an admin's decision.
     if (current := situation.history.current) and not owed:
         is_admins_first = cause is WithdrawalCause.ADMIN and current.withdrawal is not cause
         if is_admins_first or not current.withdrawal:
-            owed = [situation.exposures[-1]]
+            owed = [situation.distributions[-1]]
     return [(each, cause) for each in owed]

@@ -18,7 +18,7 @@ from cemnode.study.reasons import ReasonCode
 
 
 @dataclass
-class Exposure:
+class Distribution:
     """What the destinations have under one patient."""
 
     subject: Subject
@@ -53,17 +53,17 @@ class Situation:
 
     request: str | None
     history: History
-    exposures: Sequence[Exposure]  # that of the latest version last
-    has_unknown_exposure: bool  # a report went out under a patient whose details were deleted
+    distributions: Sequence[Distribution]  # that of the latest version last
+    has_unknown_distribution: bool  # a report went out under a patient whose details were deleted
     candidate: Candidate | None  # None if there is nothing to report
     has_several_patients: bool
     rejected: Collection[str]  # hashed UIDs
 
     @property
-    def own_exposure(self) -> Exposure | None:
+    def own_distribution(self) -> Distribution | None:
         """What the destinations have under the candidate's patient."""
         patient = self.candidate.patient if self.candidate else None
-        return next((each for each in self.exposures if patient and each.is_of(patient)), None)
+        return next((each for each in self.distributions if patient and each.is_of(patient)), None)
 
 
 def situation_of(
@@ -78,12 +78,12 @@ def situation_of(
     rejected = {file.header.uid for file in files if file.header.is_rejected}
     rejected -= {file.header.uid for file in files if file.header.is_cem}
     refusal = analysis.grouping.refusal if analysis else None
-    buried = _buried_exposure(study, history.memory, files, config)
+    buried = _buried_distribution(study, history.memory, files, config)
     return Situation(
         request=study.request,
         history=history,
-        exposures=_exposures(history.versions, buried),
-        has_unknown_exposure=bool(history.memory.destinations and not buried),
+        distributions=_distributions(history.versions, buried),
+        has_unknown_distribution=bool(history.memory.destinations and not buried),
         candidate=_candidate(analysis) if analysis and analysis.is_reportable else None,
         has_several_patients=bool(refusal and refusal.code is ReasonCode.SEVERAL_PATIENTS),
         rejected={*map(hashed, rejected), *rejections.titles},
@@ -97,9 +97,9 @@ def _candidate(analysis: StudyAnalysis) -> Candidate:
     return Candidate(analysis, subject, Inputs.of(analysis.result, subject, analysis.pixels))
 
 
-def _buried_exposure(
+def _buried_distribution(
     study: Study, memory: Memory, files: Sequence[ImageFile], config: Config
-) -> Exposure | None:
+) -> Distribution | None:
     """The identity of a report from before a deletion is known only if it has come again."""
     destinations = memory.destinations
     if destinations is None:
@@ -117,27 +117,32 @@ def _buried_exposure(
     references = [*(Reference.to(image.header) for image in images), *map(Reference._make, listed)]
     subject = Subject.of(read_attributes(source.path), references)
     patient = replace(NOBODY, id=source.header.listing.patient_id)
-    exposure = Exposure(subject, patient, set(destinations))
-    exposure.objects.update({name: list(memory.issued) for name in destinations})
-    return exposure
+    distribution = Distribution(subject, patient, set(destinations))
+    distribution.objects.update({name: list(memory.issued) for name in destinations})
+    return distribution
 
 
-def _exposures(versions: Sequence[PastVersion], buried: Exposure | None) -> list[Exposure]:
-    exposures = [buried] if buried else []
+def _distributions(
+    versions: Sequence[PastVersion], buried: Distribution | None
+) -> list[Distribution]:
+    distributions = [buried] if buried else []
     for version in versions:
         patient = version.patient
-        exposure = next((each for each in exposures if each.is_of(patient)), None)
-        exposure = exposure or Exposure(version.subject, patient)
-        exposures = [*(each for each in exposures if each is not exposure), exposure]
+        distribution = next((each for each in distributions if each.is_of(patient)), None)
+        distribution = distribution or Distribution(version.subject, patient)
+        distributions = [
+            *(each for each in distributions if each is not distribution),
+            distribution,
+        ]
         for destination in version.noted:
-            exposure.objects.pop(destination, None)
+            distribution.objects.pop(destination, None)
         for destination, objects in version.reached.items():
-            exposure.objects[destination] += objects
+            distribution.objects[destination] += objects
         if version.withdrawal:
-            exposure.standing -= version.promised
-            exposure.withdrawals.append(version.number)
-        elif version.reached or not exposure.standing:
-            exposure.subject = version.subject
-            exposure.patient = patient
-            exposure.standing |= set(version.reached)
-    return exposures
+            distribution.standing -= version.promised
+            distribution.withdrawals.append(version.number)
+        elif version.reached or not distribution.standing:
+            distribution.subject = version.subject
+            distribution.patient = patient
+            distribution.standing |= set(version.reached)
+    return distributions
