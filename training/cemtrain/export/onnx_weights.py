@@ -55,7 +55,8 @@ def _drop_source_notes(graph: onnx.GraphProto) -> None:
 def _store_as_half(graph: onnx.GraphProto) -> None:
     """Halve the file. The runtime folds the casts on loading, and computes in float32."""
     for tensor in graph.initializer:
-        values, name = numpy_helper.to_array(tensor), tensor.name
+        values = numpy_helper.to_array(tensor)
+        name = tensor.name
         if values.dtype == np.float32 and values.size >= 1024:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             graph.node.insert(
