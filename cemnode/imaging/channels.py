@@ -25,7 +25,8 @@ class Channels:
 
     recombined: BreastCrop
     low_energy: BreastCrop | None = None
-    _scaled: dict[tuple[Role, Intensity], BreastCrop] = field(default_factory=dict, repr=False)
+    # The channels that are scaled already.
+    ready: dict[tuple[Role, Intensity], BreastCrop] = field(default_factory=dict, repr=False)
 
     @classmethod
     def cut(
@@ -41,9 +42,9 @@ class Channels:
 
     def scaled(self, role: Role, intensity: Intensity) -> BreastCrop:
         """One channel at full resolution. Raises `UnusableImage` if it looks like no breast."""
-        if (role, intensity) not in self._scaled:
-            self._scaled[role, intensity] = self._scale(role, intensity)
-        return self._scaled[role, intensity]
+        if (role, intensity) not in self.ready:
+            self.ready[role, intensity] = self._scale(role, intensity)
+        return self.ready[role, intensity]
 
     def planes(self, roles: Iterable[Role], intensity: Intensity, shape: Shape) -> Picture:
         """The channels stretched to `shape`, by channel, row and column."""

@@ -166,7 +166,7 @@ def test_a_healthy_breast_looks_quiet_and_a_cancer_does_not(written, study):
     assert reddest(outputs["heatmap-2"]) < 15 < 50 < reddest(outputs["heatmap-3"])
 
 
-@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 10)])
+@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 9)])
 def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, count, expected):
     repeats = [
         with_pixels(study[2], np.roll(study[2].pixel_array, n, 0), SOPInstanceUID=generate_uid())

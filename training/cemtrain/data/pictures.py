@@ -10,6 +10,7 @@ from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BACKGROUND_TOLERANCE, BreastCrop
 from cemnode.imaging.channels import Channels
 from cemnode.imaging.frame import Picture, Shape
+from cemnode.imaging.intensity import Intensity
 from cemnode.imaging.raster import Raster
 from cemnode.study.roles import Role
 from cemtrain.data.dataset import Case, CaseSet, whole_frame
@@ -34,14 +35,12 @@ def read_channels(dataset: CaseSet, case: Case, with_low_energy: bool) -> tuple[
     """The case as the node would cut it out, and its picture's shape. Raises `UnusableImage`."""
     recombined, low_energy = read_pictures(dataset, case, with_low_energy)
     channels = channels_of(case, recombined, low_energy)
-    if not (case.cutout and (files := case.cutout.window_free)):
-        return channels, recombined.shape
-
-    def with_source(breast: BreastCrop, role: Role) -> BreastCrop:
-        return replace(breast, source=Raster.from_picture(dataset.picture(files[role])))
-
-    low = channels.low_energy and with_source(channels.low_energy, Role.LOW_ENERGY)
-    return Channels(with_source(channels.recombined, Role.RECOMBINED), low), recombined.shape
+    # These were scaled before they were rounded, as in the node. Scaling again would shift them.
+    for role, file in case.cutout.window_free.items() if case.cutout else ():
+        if role is Role.RECOMBINED or channels.low_energy:
+            scaled = replace(channels.recombined, pixels=dataset.picture(file))
+            channels.ready[role, Intensity.TEXTURE] = scaled
+    return channels, recombined.shape
 
 
 def channels_of(case: Case, recombined: Picture, low_energy: Picture | None) -> Channels:
