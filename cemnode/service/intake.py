@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cemnode.config import Limits
 from cemnode.errors import OutOfResources
 from cemnode.net.inbox import Peer
-from cemnode.pipeline.files import ImageFile, read_attributes
+from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline
 from cemnode.service.metrics import Failure, Metrics, Stage
 from cemnode.service.presence import Presence
@@ -24,7 +24,6 @@ from cemnode.store.spool import Draft, StoredFile
 from cemnode.store.sql.database import CommitInDoubt
 from cemnode.store.sql.tables import Image
 from cemnode.study.disputes import Copy, PixelDigest
-from cemnode.study.patient import Patient
 
 BYTES_BETWEEN_DISK_CHECKS = 16_000_000
 
@@ -83,7 +82,7 @@ class Intake:
             file = self.files.read(self.data.images.spool.path(stored.name))
             if self.presence.transfers.carried(peer, file.header.study_uid):
                 self.presence.announce()
-            arrival = Arrival(file.header, _issuer(file), stored, peer.calling, peer.address)
+            arrival = Arrival(file.header, stored, peer.calling, peer.address)
             is_kept = self._index(file, arrival)
         except CommitInDoubt:
             raise  # the file may have its row; if not, housekeeping sweeps it
@@ -185,12 +184,6 @@ class _Upload:
     def discard(self) -> None:
         self._draft.discard()
         self._intake.presence.transfers.upload_ended(self)
-
-
-def _issuer(file: ImageFile) -> str:
-    header = file.header
-    patient = header.patient if header.is_cem else Patient.from_dataset(read_attributes(file.path))
-    return patient.issuer
 
 
 @contextmanager

@@ -36,7 +36,6 @@ class Arrival:
     """An object that is in the spool, and not yet in the index."""
 
     header: Header
-    issuer: str  # of the Patient ID, which `header` keeps only of a CEM image
     file: StoredFile
     sender: str
     address: str
@@ -80,7 +79,7 @@ class Images:
         """
         header = arrival.header
         with self.database.write() as session:
-            if self.is_erased(session, header.listing.patient_id, arrival.issuer, header.study_uid):
+            if self.is_erased(session, header.listing.patient_id, header.issuer, header.study_uid):
                 detail = f"{arrival}, as its patient was erased"
                 record(session, header.study_uid, Action.DISCARDED, detail, header.uid)
                 return Filing.DISCARDED
@@ -209,5 +208,5 @@ def _new_row(study: Study, arrival: Arrival) -> Image:
         received_at=study.last_received_at,
         patient_name=listing.patient_name,
         patient_id=listing.patient_id,
-        issuer=arrival.issuer,
+        issuer=arrival.header.issuer,
     )

@@ -92,6 +92,7 @@ class Header:
     origins: tuple[str, ...]  # source images and irradiation events
     series_uid: str = field(compare=False, repr=False)
     listing: Listing = field(compare=False, repr=False)
+    issuer: str = field(compare=False, repr=False)  # as stated, even where `patient` leaves it out
     note: RejectionNote | None = field(default=None, repr=False)  # if the object is one
 
     @property
@@ -122,6 +123,7 @@ class Header:
         columns = int(number(dataset, "Columns") or 0)
         fault = doubt if rows and columns else Reason(ReasonCode.INCOMPLETE_HEADER)
         patient = Patient.from_dataset(dataset)
+        issuer = patient.issuer
         if not classification.is_cem:
             # Other devices spell names their own way, and archives make up issuers.
             patient = replace(patient, name="", issuer="")
@@ -145,6 +147,7 @@ class Header:
             origins=tuple(sorted(origins.union(texts(dataset, "IrradiationEventUID")) - {""})),
             series_uid=text(dataset, "SeriesInstanceUID"),
             listing=Listing.from_dataset(dataset),
+            issuer=issuer,
         )
         # A note, like an earlier result of the node's, may name the wrong patient of a corrected
         # study.
