@@ -251,7 +251,7 @@ class Hospital(RuleBasedStateMachine):
         """What `cemnode analyze` makes of the objects that no admin has excluded or deleted."""
         paths = [path for image, path in self.sent if self.key(image) not in self.excluded]
         analysis = paths and self.node.pipeline.analyse(list(map(ImageFile.read, paths)))
-        if not (analysis and analysis.is_reportable):
+        if not (analysis and analysis.result.is_reportable):
             return None
         result = analysis.result
         listing = analysis.subject.header.listing

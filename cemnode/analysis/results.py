@@ -135,6 +135,11 @@ class StudyResult(_Result):
         """Whether a view was not assessed, or a standard view never came."""
         return bool(self.not_assessed or self.missing_views)
 
+    @property
+    def is_reportable(self) -> bool:
+        """Whether it gets outputs. Unassessed views do: silence could pass for "no finding"."""
+        return bool(self.views or self.not_assessed)
+
     def views_of(self, side: str) -> list[ViewResult]:
         """The analysed views of the breast on `side`, L or R."""
         return [view for view in self.views if view.laterality == side]

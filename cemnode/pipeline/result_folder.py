@@ -50,7 +50,7 @@ class ResultFolder:
             own = {STAMP_FILE, *(n for n in listed if _maker(self.path / n) in (PRODUCT, None))}
             own.add(RESULT_FILE)
         elif result := self._result():
-            own = {RESULT_FILE, *(self._unlisted_outputs() if _has_outputs(result) else ())}
+            own = {RESULT_FILE, *(self._unlisted_outputs() if result.is_reportable else ())}
         else:
             return set()
         return own & {path.name for path in self.path.iterdir() if not path.is_symlink()}
@@ -65,7 +65,7 @@ class ResultFolder:
             files[f"{output.name}.dcm"] = output.content
             if output.kind is OutputKind.HEATMAP:
                 files[f"{output.name}.png"] = as_png(output.content)
-        if stamp or _has_outputs(result):
+        if stamp or result.is_reportable:
             files[STAMP_FILE] = "\n".join([stamp or _UNFINISHED, *files]).encode()
         if os.path.lexists(self.path) and not self.path.is_dir():
             raise ForeignFile(self.path)
@@ -112,10 +112,6 @@ def folder_name(study_uid: str) -> str:
 def is_made_by_cemnode(path: Path) -> bool:
     """Whether this is an output or a phantom image."""
     return _maker(path) == PRODUCT
-
-
-def _has_outputs(result: StudyResult) -> bool:
-    return bool(result.views or result.not_assessed)
 
 
 def _maker(path: Path) -> str | None:

@@ -38,11 +38,6 @@ class StudyAnalysis:
     pixels: Mapping[str, str]  # the digest of each image that the models read, by UID
 
     @property
-    def is_reportable(self) -> bool:
-        """Views that were not assessed are reported too: silence could pass for "no finding"."""
-        return bool(self.result.views or self.result.not_assessed)
-
-    @property
     def subject(self) -> ImageFile:
         """The image of a reportable study whose patient and order the outputs take."""
         return choose_subject(self.files)
@@ -112,7 +107,7 @@ class Pipeline:
 
         A kind that cannot be built is logged and passed to `on_failure`.
         """
-        if not (kinds and analysis.is_reportable):
+        if not (kinds and analysis.result.is_reportable):
             return []
         job = self.build_job(analysis, kinds, version, predecessors)
         outputs, failures = self.workers.submit(tasks.build, job).result()
@@ -147,7 +142,7 @@ class Pipeline:
         # Of disputed copies, the one whose side and view the result names comes last and wins.
         copies = [file for file in analysis.acceptance.files if file.header.uid in headers]
         files = {
-            file.header.uid: ImageFile(file.path, headers[file.header.uid])
+            file.header.uid: file.with_header(headers[file.header.uid])
             for file in sorted(copies, key=is_as_reported)
         }
         contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)

@@ -84,7 +84,7 @@ def situation_of(
         history=history,
         distributions=_distributions(history.versions, buried),
         has_unknown_distribution=bool(history.memory.destinations and not buried),
-        candidate=_candidate(analysis) if analysis and analysis.is_reportable else None,
+        candidate=_candidate(analysis) if analysis and analysis.result.is_reportable else None,
         has_several_patients=bool(refusal and refusal.code is ReasonCode.SEVERAL_PATIENTS),
         rejected={*map(hashed, rejected), *rejections.titles},
     )
