@@ -1,6 +1,6 @@
 """The pair of bundles in use, and the analysis of one view with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,15 +56,11 @@ class Models:
         return {kind for manifest in self.manifests for kind in manifest.cannot_assess}
 
     def analyse(
-        self, header: Header, partner: Header | None, read: Callable[[Header], Raster]
+        self, header: Header, recombined: Raster, low_energy: Raster | None
     ) -> ImageAnalysis:
-        """Analyse a REC image. Its LE `partner` is read only if a bundle needs it.
-
-        Raises `UnusableImage`.
-        """
-        low = read(partner) if partner and Role.LOW_ENERGY in self.channels else None
+        """Analyse a REC image, with its LE image if a bundle takes one. Raises `UnusableImage`."""
         stated = Orientation.from_dicom(header.orientation, header.position.laterality)
-        channels = Channels.cut(read(header), low, stated, header.spacing_mm)
+        channels = Channels.cut(recombined, low_energy, stated, header.spacing_mm)
         breast = channels.recombined
 
         manifest = self.detector.manifest

@@ -96,11 +96,8 @@ def examine(state: WorkerState, image: ImageFile, partner: ImageFile | None) -> 
     try:
         raster = state.read(image.path)
         digest = _digest(raster)
-        rasters = {image.header.uid: raster}
-        if partner:
-            rasters[partner.header.uid] = state.read(partner.path)
-        low_energy = partner.header if partner else None
-        analysis = state.models.analyse(image.header, low_energy, lambda each: rasters[each.uid])
+        low_energy = state.read(partner.path) if partner else None
+        analysis = state.models.analyse(image.header, raster, low_energy)
     except UnusableImage as error:
         return Examination(digest, Reason(ReasonCode.UNUSABLE_IMAGE, (str(error),)))
     return Examination(digest, analysis)

@@ -35,8 +35,8 @@ from cemnode.store.data_folder import open_store
 class ReadingModels(Models):
     """The score of an image is its brightest stored value, in thousandths."""
 
-    def analyse(self, header, partner, read):
-        score = min(int(read(header).stored.max()), 999) / 1000
+    def analyse(self, header, recombined, low_energy):
+        score = min(int(recombined.stored.max()), 999) / 1000
         finding = Finding(box=(0, 0, 2, 2), score=score, view_score=score, reported=score > 0.5)
         return ImageAnalysis(Bpe.from_probabilities([1, 0, 0, 0]), (finding,), None)
 
