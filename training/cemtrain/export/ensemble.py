@@ -50,8 +50,9 @@ class Ensemble:
     dataset: CaseSet
 
     def __post_init__(self) -> None:
+        digest = self.dataset.digest()
         for run in self.runs:
-            if run.record.data_digest != self.dataset.digest():
+            if run.record.data_digest != digest:
                 raise DataError(f"{run.folder} was trained on another data set")
         if len({recipe.interface for recipe in self.recipes}) > 1:
             raise DataError(
@@ -84,7 +85,7 @@ class Ensemble:
     @property
     def seen(self) -> set[str]:
         """The tokens of all that the members learned from, through their origins too."""
-        own = {token(case) for case in self.cases(held_out=False) if not case.is_refused}
+        own = {token(case) for case in self._learned_from()}
         return own.union(*(origin.seen for origin in self.origins))
 
     @property
@@ -143,10 +144,12 @@ class Ensemble:
         except ValidationError as error:
             raise DataError(describe(error)) from error
 
+    def _learned_from(self) -> list[Case]:
+        return [case for case in self.cases(held_out=False) if not case.is_refused]
+
     def _unseen_kinds(self) -> set[ImageKind]:
         """The unusual kinds of image that neither these runs nor their origins learned from."""
-        cases = [case for case in self.cases(held_out=False) if not case.is_refused]
-        unseen = set(UNUSUAL_KINDS).difference(*(case.kinds for case in cases))
+        unseen = set(UNUSUAL_KINDS).difference(*(case.kinds for case in self._learned_from()))
         return unseen.intersection(*(origin.cannot_assess for origin in self.origins))
 
     def _optional_outputs(self) -> dict[str, Any]:
@@ -169,7 +172,7 @@ class Ensemble:
         """A finished run never changes, so its folder keeps the conversion for each format."""
         path = run.folder / WEIGHTS_FILE
         if not path.exists():
-            cases = [c for c in self.cases(held_out=False) if not c.is_refused][:EXPORT_EXAMPLES]
+            cases = self._learned_from()[:EXPORT_EXAMPLES]
             examples = [prepare(self.dataset, case, run.record.recipe).pixels for case in cases]
             unfinished = path.with_suffix(".part")
             unfinished.write_bytes(to_onnx(run.trained_network(), examples))

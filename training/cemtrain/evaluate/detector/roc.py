@@ -56,10 +56,15 @@ def specificity(patients: Patients) -> float:
     return 1 - _marked_share([views for views in breasts_of(patients) if not _has_cancer(views)])
 
 
+def is_marked(views: Sequence[Detection]) -> bool:
+    """Whether a breast has a mark in any of its views."""
+    return any(view.marks.any() for view in views)
+
+
 def _has_cancer(views: Sequence[Detection]) -> bool:
     return any(view.case.pathology == "malignant" for view in views)
 
 
 def _marked_share(breasts: Sequence[Sequence[Detection]]) -> float:
-    marked = [any(view.marks.any() for view in views) for views in breasts]
+    marked = [is_marked(views) for views in breasts]
     return float(np.mean(marked)) if marked else np.nan

@@ -49,5 +49,4 @@ def _row(detections: Sequence[Detection], usual: Sequence[Detection]) -> dict[st
 
 
 def _marked(detections: Sequence[Detection]) -> np.ndarray:
-    breasts = roc.breasts_of([detections])
-    return np.array([any(view.marks.any() for view in views) for views in breasts])
+    return np.array([roc.is_marked(views) for views in roc.breasts_of([detections])])
