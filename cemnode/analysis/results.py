@@ -12,7 +12,8 @@ NOTICE = "Research use only, not for diagnosis."
 BPE_LEVELS = ("minimal", "mild", "moderate", "marked")
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
-Polygon = tuple[tuple[float, float], ...]  # x, y of each point
+Point = tuple[float, float]  # x, y
+Polygon = tuple[Point, ...]
 
 
 class Status(StrEnum):
@@ -22,6 +23,40 @@ class Status(StrEnum):
     PARTIAL = "partial"  # some of them
     SKIPPED = "skipped"  # there was nothing for these models
     FAILED = "failed"  # nothing, because of damage, a contradiction or an error
+
+
+class LesionType(StrEnum):
+    """The two kinds of enhancement in the BI-RADS lexicon."""
+
+    MASS = "mass"
+    NON_MASS = "non-mass"
+
+
+class Quadrant(StrEnum):
+    """A part of the breast as seen from the front. `CENTRAL` is straight behind the nipple."""
+
+    UPPER_OUTER = "upper outer"
+    UPPER_INNER = "upper inner"
+    LOWER_OUTER = "lower outer"
+    LOWER_INNER = "lower inner"
+    CENTRAL = "central"
+
+
+class Half(StrEnum):
+    """The side of the nipple on which a lesion lies."""
+
+    UPPER = "upper"
+    LOWER = "lower"
+    OUTER = "outer"
+    INNER = "inner"
+
+
+class Depth(StrEnum):
+    """The thirds of the way from the nipple to the chest wall."""
+
+    ANTERIOR = "anterior"
+    MIDDLE = "middle"
+    POSTERIOR = "posterior"
 
 
 class _Result(BaseModel):
@@ -61,6 +96,9 @@ class Finding(_Result):
     reported: bool
     size_mm: tuple[float, float] | None = None  # the box's longer and shorter side
     outline: tuple[Polygon, ...] | None = None  # of a mark, if the detector draws outlines
+    long_axis: tuple[Point, Point] | None = None  # the two points of the outline furthest apart
+    diameter_mm: float | None = None  # the length of `long_axis`
+    lesion: int | None = None  # the number of a mark's lesion
 
 
 class ViewResult(_Result):
@@ -74,6 +112,7 @@ class ViewResult(_Result):
     low_energy_uid: str | None
     high_energy_uid: str | None
     bpe: Bpe
+    nipple: Point | None = None  # in the stored matrix, if it was found
     findings: tuple[Finding, ...]  # strongest first
     lossy: bool = False  # an image that the models read has been through lossy compression
 
@@ -88,11 +127,28 @@ class ViewResult(_Result):
         return [finding for finding in self.findings if finding.reported]
 
 
+class Lesion(_Result):
+    """The marks of one breast that show the same thing. What cannot be told is None."""
+
+    number: int  # from 1, strongest first
+    laterality: str
+    score: float  # of its strongest mark
+    views: tuple[str, ...]  # the labels of the views that have a mark of it
+    type: LesionType | None = None
+    diameter_mm: float | None = None
+    quadrant: Quadrant | None = None
+    half: Half | None = None  # where the quadrant is unknown, but this much is certain
+    depth: Depth | None = None
+    nipple_distance_mm: float | None = None  # to the lesion's centre
+
+
 class BreastResult(_Result):
-    """The highest score of a breast's analysed views, and their combined BPE."""
+    """The highest score of a breast's analysed views, their combined BPE, and its lesions."""
 
     score: float
     bpe: Bpe
+    lesion_count: int | None = None  # results stored by 0.3.1 and earlier have marks alone
+    extent_mm: float | None = None  # the longest distance that its marks span in one view
 
 
 class NotAssessed(_Result):
@@ -121,10 +177,13 @@ class StudyResult(_Result):
     study_instance_uid: str
     status: Status
     reasons: tuple[str, ...]
+    score: float | None = None  # the higher of the breasts' scores
     bpe: Bpe | None = None
-    bpe_sides_differ: bool = False
+    bpe_sides_differ: bool = False  # the breasts' levels are not the same
+    bpe_asymmetric: bool = False  # the breasts are a whole grade or more apart
     breasts: dict[str, BreastResult] = {}
     views: tuple[ViewResult, ...] = ()
+    lesions: tuple[Lesion, ...] = ()
     missing_views: tuple[str, ...] = ()
     not_assessed: tuple[NotAssessed, ...] = ()
     set_aside: dict[str, str] = {}
@@ -139,6 +198,11 @@ class StudyResult(_Result):
     def is_reportable(self) -> bool:
         """Whether it gets outputs. Unassessed views do: silence could pass for "no finding"."""
         return bool(self.views or self.not_assessed)
+
+    def marks_of(self, lesion: Lesion) -> list[tuple[ViewResult, Finding]]:
+        """Each mark of `lesion` with its view, strongest first."""
+        marks = [(v, mark) for v in self.views for mark in v.marks if mark.lesion == lesion.number]
+        return sorted(marks, key=lambda each: -each[1].score)
 
     def views_of(self, side: str) -> list[ViewResult]:
         """The analysed views of the breast on `side`, L or R."""
