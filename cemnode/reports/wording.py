@@ -5,7 +5,7 @@ from enum import Enum
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import NOTICE, Finding, StudyResult
+from cemnode.analysis.results import NOTICE, Finding, Lesion, LesionType, StudyResult
 from cemnode.reports.kinds import WithdrawalCause
 from cemnode.reports.report import Report
 from cemnode.study.roles import Role
@@ -17,6 +17,11 @@ SCORE_MEANING = (
     "cancers are far more common in the training data than in practice."
 )
 WITHDRAWN = "WITHDRAWN"
+_ENHANCEMENTS = {
+    LesionType.MASS: "enhancing mass",
+    LesionType.NON_MASS: "non-mass enhancement",
+    None: "enhancement",
+}
 _CAUSES = {
     WithdrawalCause.ADMIN: "An administrator took them back.",
     WithdrawalCause.PATIENT_IN_DOUBT: "It is in doubt whose images they were made from.",
@@ -29,6 +34,7 @@ class Heading(Enum):
     """What a statement is about: its private DICOM code, which never changes, and its words."""
 
     RESULT = "RESULT", "Result"
+    LESIONS = "LESIONS", "Lesions"
     NOTICE = "NOTICE", "Notice"
     NOT_ASSESSED = "NOT_ASSESSED", "Not assessed"
     MISSING_VIEWS = "MISSING_VIEWS", "Missing views"
@@ -53,6 +59,7 @@ def statements(report: Report) -> dict[Heading, str]:
     replaces = _replaces(report.version) if report.version > 1 else ""
     said = {
         Heading.RESULT: headline(result),
+        Heading.LESIONS: " ".join(map(lesion_summary, result.lesions)),
         Heading.NOTICE: NOTICE,
         Heading.NOT_ASSESSED: "; ".join(f"{v.label}: {v.reason}" for v in result.not_assessed),
         Heading.MISSING_VIEWS: ", ".join(result.missing_views),
@@ -109,8 +116,8 @@ def shortened(text: str, limit: int) -> str:
 
 
 def in_brief(result: StudyResult) -> list[str]:
-    """For the terminal and the console: the headline, the BPE, every gap and caution."""
-    lines = [headline(result), bpe_summary(result)]
+    """For the terminal and the console: the headline, each lesion, the BPE and every caution."""
+    lines = [headline(result), *map(lesion_summary, result.lesions), bpe_summary(result)]
     if result.missing_views:
         lines.append(Heading.MISSING_VIEWS.before(", ".join(result.missing_views)))
     if caution := _lossy_caution(result):
@@ -129,18 +136,55 @@ def headline(result: StudyResult) -> str:
         return marked, result.breasts[side].score if side in result.breasts else 1
 
     sides = sorted(SIDES, key=urgency, reverse=True)
-    return incomplete + " ".join(_breast_summary(result, side) for side in sides)
+    sentences = [_breast_summary(result, side) for side in sides]
+    if result.score is not None:
+        scope = " (assessed views only)" if result.has_gaps else ""
+        sentences.append(f"Exam score {result.score:.2f}{scope}.")
+    return incomplete + " ".join(sentences)
 
 
 def _breast_summary(result: StudyResult, side: str) -> str:
     if side not in result.breasts:
         return f"{SIDES[side]} breast: NOT ASSESSED."
+    breast = result.breasts[side]
     views = result.views_of(side)
     marks = sum(len(view.marks) for view in views)
     where = ", ".join(view.label for view in views if view.marks or not marks)
-    count = {0: "no mark", 1: "1 suspicious mark"}.get(marks, f"{marks} suspicious marks")
-    score = result.breasts[side].score
-    return f"{SIDES[side]} breast: {count} on {where}; suspicion score {score:.2f}."
+    if breast.lesion_count:
+        found = _counted(breast.lesion_count, "suspicious lesion")
+        if breast.lesion_count > 1 and breast.extent_mm:
+            found += f" spanning {breast.extent_mm:.0f} mm"
+    else:  # a result that 0.3.1 stored has marks, and no lesions
+        found = _counted(marks, "suspicious mark") if marks else "no mark"
+    return f"{SIDES[side]} breast: {found} on {where}; suspicion score {breast.score:.2f}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def lesion_summary(lesion: Lesion) -> str:
+    """A lesion in the order of a BI-RADS report. What is not known of it is left unsaid."""
+    return f"Lesion {lesion.number}, {lesion_description(lesion)}. Suspicion {lesion.score:.2f}."
+
+
+def lesion_description(lesion: Lesion) -> str:
+    """Where and what a lesion is, such as "left, central: enhancing mass, 9 mm, on CC and MLO"."""
+    place = [SIDES[lesion.laterality].lower()]
+    if lesion.quadrant:
+        place.append(lesion.quadrant)
+    elif lesion.half:
+        place.append(f"{lesion.half} half")
+    if lesion.depth:
+        place.append(f"{lesion.depth} depth")
+    if lesion.nipple_distance_mm is not None:
+        place.append(f"{lesion.nipple_distance_mm:.0f} mm from the nipple")
+    looks = [_ENHANCEMENTS[lesion.type]]
+    if lesion.diameter_mm is not None:
+        looks.append(f"{lesion.diameter_mm:.0f} mm")
+    *others, last = (label.removeprefix(f"{lesion.laterality} ") for label in lesion.views)
+    looks.append(f"on {', '.join(others)} and {last}" if others else f"on {last}")
+    return f"{', '.join(place)}: {', '.join(looks)}"
 
 
 def mark_label(mark: Finding) -> str:
@@ -149,14 +193,18 @@ def mark_label(mark: Finding) -> str:
 
 
 def bpe_summary(result: StudyResult) -> str:
-    """The BPE of the study and of each breast, with any cautions. Empty if none was graded."""
-    if result.bpe is None:
+    """The BPE of each breast, with any cautions. Empty if none was graded."""
+    levels = {side: breast.bpe.level for side, breast in result.breasts.items()}
+    if not levels:
         return ""
-    sides = ", ".join(f"{SIDES[s].lower()} {b.bpe.level}" for s, b in result.breasts.items())
-    high = any(breast.bpe.level in ("moderate", "marked") for breast in result.breasts.values())
-    caution = " Detection is less reliable at moderate or marked BPE." if high else ""
-    asymmetry = " The sides differ." if result.bpe_sides_differ else ""
-    return f"BPE {result.bpe.level} ({sides}).{asymmetry}{caution}"
+    if levels.get("R") == levels.get("L"):
+        grades = f"{levels['R']} in both breasts"
+    else:
+        grades = ", ".join(f"{level} on the {SIDES[s].lower()}" for s, level in levels.items())
+    asymmetry = "asymmetric: " if result.bpe_asymmetric else ""
+    is_high = not {"moderate", "marked"}.isdisjoint(levels.values())
+    caution = " Detection is less reliable at moderate or marked BPE." if is_high else ""
+    return f"BPE {asymmetry}{grades}.{caution}"
 
 
 def _lossy_caution(result: StudyResult) -> str:

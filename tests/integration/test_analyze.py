@@ -73,8 +73,8 @@ def test_sides_of_different_bpe_are_flagged_and_high_bpe_is_warned_of(analyse, s
     )
     even, uneven = analyse(study[2], study[8]).result, analyse(*marked, study[8]).result
     assert (even.bpe_sides_differ, uneven.bpe_sides_differ) == (False, True)
-    assert bpe_summary(even) == "BPE minimal (right minimal, left minimal)."
-    assert "The sides differ. Detection is less reliable" in bpe_summary(uneven)
+    assert bpe_summary(even) == "BPE minimal in both breasts."
+    assert "minimal on the left. Detection is less reliable" in bpe_summary(uneven)
 
 
 def test_views_are_weighed_within_a_breast_and_never_against_the_other(analyse, study):
