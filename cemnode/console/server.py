@@ -17,10 +17,10 @@ from werkzeug.exceptions import Conflict, HTTPException, NotFound, ServiceUnavai
 from cemnode import __version__
 from cemnode.analysis.results import NOTICE
 from cemnode.config import Config
+from cemnode.console.context import Context
 from cemnode.console.guard import Guard
 from cemnode.console.monitoring import monitoring, why_not_ready
-from cemnode.console.site import site_pages
-from cemnode.console.studies import study_pages
+from cemnode.console.sections import SECTIONS
 from cemnode.errors import CemnodeError, UnknownStudy
 from cemnode.pipeline.study import Pipeline
 from cemnode.reports import wording
@@ -78,8 +78,13 @@ def _application(
     app = Flask(__name__)
     assert config.console
     Guard(app, config.console)
-    app.register_blueprint(study_pages(config, data, pipeline.workers))
-    app.register_blueprint(site_pages(config, data, pipeline.models))
+    context = Context(config, data, pipeline, registry)
+    sections = [
+        s for s in SECTIONS if getattr(config, "evaluation", None) or not s.needs_evaluation
+    ]
+    for section in sections:
+        app.register_blueprint(section.pages(context))
+    app.jinja_env.globals["menu"] = {k: v for each in sections for k, v in each.menu.items()}
     app.register_blueprint(monitoring(config, data, registry))
     app.jinja_env.filters["clock"] = _clock
     app.jinja_env.globals.update(

@@ -4,10 +4,8 @@ from flask import Blueprint, render_template, request
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from cemnode.analysis.models import Models
-from cemnode.config import Config
+from cemnode.console.context import Context
 from cemnode.net.destinations import examine
-from cemnode.store.data_folder import Store
 
 # A card is a researcher's text, and the console links to no other host.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image"])
@@ -15,9 +13,12 @@ _MARKDOWN.add_render_rule("link_open", lambda *_: "")
 _MARKDOWN.add_render_rule("link_close", lambda *_: "")
 
 
-def site_pages(config: Config, data: Store, models: Models) -> Blueprint:
+def site_pages(context: Context) -> Blueprint:
     """The pages under /peers and /models."""
     pages = Blueprint("site", __name__)
+    config = context.config
+    data = context.data
+    models = context.pipeline.models
     bundles = [
         (each.manifest, Markup(_MARKDOWN.render(each.card())))
         for each in (models.detector, models.classifier)

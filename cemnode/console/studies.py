@@ -4,12 +4,10 @@ from flask import Blueprint, Response, abort, redirect, render_template, request
 from werkzeug import Response as Redirect
 from werkzeug.exceptions import Conflict, NotFound
 
-from cemnode.config import Config
+from cemnode.console.context import Context
 from cemnode.pipeline import tasks
-from cemnode.pipeline.workers import Workers
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.render.preview import as_png
-from cemnode.store.data_folder import Store
 from cemnode.store.disputes import CHANGED_SINCE_SHOWN
 from cemnode.store.sql.tables import OutputFile, Request
 from cemnode.store.states import State
@@ -18,9 +16,12 @@ PAGE_SIZE = 50
 MAX_PAGE = 1_000_000
 
 
-def study_pages(config: Config, data: Store, workers: Workers) -> Blueprint:
+def study_pages(context: Context) -> Blueprint:
     """`workers` draw the pictures of held images, which this process must not decode."""
     pages = Blueprint("studies", __name__)
+    config = context.config
+    data = context.data
+    workers = context.pipeline.workers
 
     def captures(uid: str) -> list[OutputFile]:
         return [row for row in data.catalogue.latest_outputs(uid) if row.kind == OutputKind.HEATMAP]
