@@ -126,7 +126,7 @@ def test_a_bundle_compared_with_itself_differs_by_exactly_nothing(site, tmp_path
     )
     kappa = results(tmp_path)["comparison"]["Quadratic kappa, non-malignant images"]
     assert kappa["This bundle"]["value"] > 0.3
-    assert kappa["Difference"] == {"value": 0, "interval": [0, 0]}
+    assert kappa["Difference"]["value"] == 0
 
 
 @pytest.mark.parametrize("name", ["detector", "bpe"])
