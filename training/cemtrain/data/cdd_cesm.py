@@ -4,12 +4,13 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.evaluation.label_sheets import Row, SheetError, index_rows, read_table
-from cemtrain.data.dataset import CASES_FILE, Case, CaseSet, Polygon
+from cemtrain.data.dataset import CASES_FILE, Case, CaseSet, Density, Polygon
 from cemtrain.data.descriptors import descriptors, lesion_type
 from cemtrain.errors import DataError
 from cemtrain.output_folder import OutputFolder
@@ -17,6 +18,7 @@ from cemtrain.output_folder import OutputFolder
 TABLES = Path(__file__).parents[1] / "tables"
 FOLD_COUNT = 5
 PATHOLOGY = "Pathology Classification/ Follow up"
+DENSITY = "Breast density (ACR)"
 MASS_WORKSHEET = "mass enhancement_description"
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
@@ -28,6 +30,8 @@ def import_cdd_cesm(
     columns = ["Image_name", "Patient_ID", "Side", "Type", "View", "BIRADS", "Machine", PATHOLOGY]
     workbook = _find(source, "*manual?annotations*.xlsx")
     rows = read_table(workbook, columns)
+    # Density is stated on the rows of the LE pictures only.
+    densities = {_name(row["Image_name"]): row[DENSITY].upper() for row in rows}
     masses = _read_masses(workbook)
     outlines = _read_outlines(_find(source, "*hand?drawn?segmentations*.csv"))
     fold_of = index_rows(
@@ -65,6 +69,7 @@ def import_cdd_cesm(
             continue
         pathology = row.choice(PATHOLOGY, ["malignant", "benign", "normal"])
         has_lesion = pathology != "normal"
+        density = densities.get(name.replace("_CM_", "_DM_"))
         cases[name] = Case.model_validate(
             {
                 "name": name,
@@ -82,6 +87,9 @@ def import_cdd_cesm(
                 "bpe_readings": readings.get(name, []),
                 "recombined": recombined,
                 "low_energy": copy(name.replace("_CM_", "_DM_")),
+                "birads": max(re.findall("[0-6]", row["BIRADS"]), default=None),
+                "age": row.integer("Age") if row["Age"] else None,
+                "density": density if density in get_args(Density) else None,
             }
         )
     if not cases:

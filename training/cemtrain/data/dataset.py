@@ -1,7 +1,10 @@
 """The imported data set: a folder of pictures and one `cases.json`."""
 
 import hashlib
+import shutil
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -19,9 +22,11 @@ from cemtrain.errors import DataError
 from cemtrain.output_folder import OutputFolder
 
 CASES_FILE = "cases.json"
+DESCRIPTIVE_FIELDS = {"birads", "age", "density"}  # no run depends on them
 
 Pathology = Literal["malignant", "benign", "normal"]
 LesionType = Literal["mass", "non-mass"]
+Density = Literal["A", "B", "C", "D"]
 Polygon = list[tuple[float, float]]
 
 
@@ -38,6 +43,15 @@ class Descriptor(StrEnum):
 def _is_absent(value: object) -> bool:
     """Such fields are not written, so that the digests of data sets without them hold."""
     return not value
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+def is_box(outline: Polygon) -> bool:
+    """Whether an outline is only an upright rectangle, which says nothing of a lesion's shape."""
+    return len({x for x, _ in outline}) == len({y for _, y in outline}) == 2 and len(outline) == 4
 
 
 def consensus(readings: list[int]) -> int | None:
@@ -64,7 +78,11 @@ def whole_frame(picture: Picture, side: str) -> Frame:
 
 
 class Case(Strict):
-    """One view of one breast. Outlines are in the pixels of its REC picture."""
+    """One view of one breast.
+
+    Outlines are in the pixels of its REC picture, each as it was given: a box as its four
+    corners. `outlines` are the lesions that have the view's pathology.
+    """
 
     name: str
     patient: int
@@ -81,6 +99,12 @@ class Case(Strict):
     low_energy: str | None
     cutout: Cutout | None = Field(default=None, exclude_if=_is_absent)
     descriptors: dict[Descriptor, bool] = Field(default={}, exclude_if=_is_absent)
+    bpe_readers: list[str] = Field(default=[], exclude_if=_is_absent)  # who gave each reading
+    benign_outlines: list[Polygon] = Field(default=[], exclude_if=_is_absent)  # beside a cancer
+    pseudonyms: tuple[str, ...] = Field(default=(), exclude_if=_is_absent)  # of the patient
+    birads: int | None = Field(default=None, ge=0, le=6, exclude_if=_is_none)  # the highest given
+    age: int | None = Field(default=None, exclude_if=_is_none)
+    density: Density | None = Field(default=None, exclude_if=_is_none)
 
     @property
     def study(self) -> tuple[int, int]:
@@ -111,6 +135,12 @@ class Case(Strict):
     def bpe_consensus(self) -> int | None:
         """The consensus of the BPE readings, if there are any."""
         return consensus(self.bpe_readings)
+
+    @property
+    def readings_by_reader(self) -> dict[str, int]:
+        """Each reader's BPE grade. Where no names were stored, readers are numbered from 1."""
+        numbers = [str(number) for number in range(1, len(self.bpe_readings) + 1)]
+        return dict(zip(self.bpe_readers or numbers, self.bpe_readings, strict=True))
 
     def mistagged(self) -> "Case":
         """This case with its LE picture in the place of REC."""
@@ -155,11 +185,31 @@ class CaseSet:
 
     def digest(self) -> str:
         """Identifies the labels, the split and a site's pixels, for a run to check."""
-        return hashlib.sha256(_CASES.dump_json(self.cases)).hexdigest()
+        labels = _CASES.dump_json(self.cases, exclude={"__all__": DESCRIPTIVE_FIELDS})
+        return hashlib.sha256(labels).hexdigest()
 
     def picture(self, file: str) -> Picture:
         """The picture in a file that a case names."""
         return read_picture(self.folder / file)
+
+
+@contextmanager
+def new_private_folder(out: Path) -> Iterator[Path]:
+    """Make the folder of a site's data set, for its owner only, and yield its `images` folder.
+
+    Raises `DataError` if `out` holds anything. If the block fails, the pictures are removed, so
+    that the command can be repeated.
+    """
+    if out.exists() and any(out.iterdir()):
+        raise DataError(f"{out} is not empty; runs depend on a data set, so write a new one")
+    out.mkdir(parents=True, exist_ok=True, mode=0o700)
+    out.chmod(0o700)
+    (out / "images").mkdir(mode=0o700)
+    try:
+        yield out / "images"
+    except BaseException:
+        shutil.rmtree(out / "images")
+        raise
 
 
 def read_picture(path: Path) -> Picture:
