@@ -19,6 +19,8 @@ from cemnode.settings_file import Strict, describe, read_settings
 from cemtrain.data.augmentation.settings import Share
 from cemtrain.models.settings import BpeSettings, DetectorSettings
 
+RECIPE_FOLDER = Path(__file__).parents[2] / "recipes"
+
 
 class TrainingSettings(Strict):
     """The keys of a recipe that say how its network is trained."""
@@ -56,17 +58,42 @@ RECIPES: TypeAdapter[Recipe] = TypeAdapter(Recipe)
 _TABLE = TypeAdapter(dict[str, object])
 
 
-def read_recipe(path: Path) -> Recipe:
-    """With `extends`, the file's keys and whole tables replace those of the recipe it names."""
-    values = read_settings(path, _TABLE)
-    if "extends" in values:
-        values = read_settings(path.parent / str(values.pop("extends")), _TABLE) | values
-        if "extends" in values:
-            raise ConfigError(f"{path} extends a recipe that itself extends another")
+def named_recipes() -> dict[str, Path]:
+    """The recipes that the package carries, by name, such as `ripaud-2024/reference`."""
+    files = sorted(RECIPE_FOLDER.rglob("*.toml"))
+    return {file.relative_to(RECIPE_FOLDER).with_suffix("").as_posix(): file for file in files}
+
+
+def find_recipe(name: Path, beside: Path = Path()) -> Path:
+    """The file `name` in the folder `beside`, or else the package's recipe of that name."""
+    if (beside / name).is_file():
+        return beside / name
+    known = named_recipes()
+    if found := known.get(name.as_posix().removesuffix(".toml")):
+        return found
+    raise ConfigError(f"{beside / name} is no file, nor one of the recipes {', '.join(known)}")
+
+
+def read_recipe(name: Path) -> Recipe:
+    """The recipe in a file, or of a name. Raises `ConfigError`.
+
+    With `extends`, the file's keys and whole tables replace those of the recipe that it names.
+    """
+    chain = [find_recipe(name).resolve()]
+    values = read_settings(chain[0], _TABLE)
+    while "extends" in values:
+        base = Path(str(values.pop("extends")))
+        path = find_recipe(base, chain[-1].parent).resolve()
+        if path == chain[-1]:  # a site's copy may keep the name of the recipe that it extends
+            path = find_recipe(Path(base.name), RECIPE_FOLDER).resolve()
+        if path in chain:
+            raise ConfigError(f"{path} extends itself")
+        chain.append(path)
+        values = read_settings(path, _TABLE) | values
     try:
         return RECIPES.validate_python(values)
     except ValidationError as error:
-        raise ConfigError(f"{path}: {describe(error)}") from error
+        raise ConfigError(f"{name}: {describe(error)}") from error
 
 
 def as_toml(recipe: Recipe) -> str:

@@ -14,13 +14,14 @@ from cemnode.analysis.bundle import Bundle
 from cemtrain.data.dataset import CaseSet
 from cemtrain.data.samples import Sample, prepare
 from cemtrain.engine import distributed
-from cemtrain.engine.curves import EpochSummary, note_versions, write_curves
+from cemtrain.engine.curves import Curve, note_versions, rounded, stored_curve, write_curves
 from cemtrain.engine.from_bundle import load_bundle
 from cemtrain.engine.hardware import mixed_precision, on_device, reuse_freed_memory, training_device
 from cemtrain.engine.optimizer import build_optimizer, rate_factor
 from cemtrain.engine.recipe import Recipe
 from cemtrain.engine.run import Run
 from cemtrain.engine.sampler import BatchSampler
+from cemtrain.engine.validation import validate
 from cemtrain.errors import DataError
 from cemtrain.models.build import build_network
 from cemtrain.models.detector import low_energy
@@ -52,9 +53,10 @@ def train(
     device = training_device()
     is_first_process = distributed.rank() == 0
 
-    cases = [case for case in dataset.cases if case.fold != run.record.held_out_fold]
-    cases = [case for case in cases if recipe.takes(case) and not case.is_refused]
-    samples = for_each(cases, partial(prepare, dataset, wanted=recipe), "Loading")
+    cases = [case for case in dataset.cases if recipe.takes(case) and not case.is_refused]
+    loaded = for_each(cases, partial(prepare, dataset, wanted=recipe), "Loading")
+    samples = [each for each in loaded if each.case.fold != run.record.held_out_fold]
+    held_out = [each for each in loaded if each.case.fold == run.record.held_out_fold]
     network = on_device(_first_network(recipe, samples, origin, is_resumed=bool(state)))
     taught_by = [on_device(teacher.trained_network()) for teacher in teachers]
     sampler = BatchSampler(samples, network, recipe)
@@ -66,12 +68,12 @@ def train(
     saved_parts = {"network": average.module, "latest": network, "optimizer": optimizer}
 
     first_epoch = 1
-    curve: list[EpochSummary] = []
+    curve: Curve = []
     if state:
         for name, part in saved_parts.items():
             part.load_state_dict(state[name])
         first_epoch = state["epoch"] + 1
-        curve = [EpochSummary(*row) for row in state.get("curve", [])]
+        curve = stored_curve(state.get("curve", []))
     if is_first_process:
         note_versions(run.folder, first_epoch, distributed.count())
 
@@ -104,17 +106,21 @@ def train(
             continue
         seconds = time.monotonic() - started
         speed = sampler.steps * recipe.batch_size / seconds
-        curve.append(EpochSummary.rounded(epoch, mean_loss, optimizer.param_groups[0]["lr"], speed))
+        rate = optimizer.param_groups[0]["lr"]
+        figures = validate(average.module, held_out, recipe)
+        row = rounded(loss=mean_loss, learning_rate=rate, images_per_second=speed, **figures)
+        curve.append({"epoch": epoch} | row)
         is_last = epoch == recipe.epochs
         if is_last and isinstance(average.module, OutlineGuidedDetector):
             low_energy.fit(average.module, dataset, samples, recipe.batch_size)
         if is_last or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
             write_curves(run.folder, curve)
             states = {name: part.state_dict() for name, part in saved_parts.items()}
-            run.save_checkpoint({"epoch": epoch, "curve": list(map(list, curve)), **states})
+            run.save_checkpoint({"epoch": epoch, "curve": curve, **states})
             saved_at = time.monotonic()
+        measured = "".join(f"{name} {value:.3f}, " for name, value in figures.items())
         log.info(
-            f"epoch {epoch}/{recipe.epochs}: loss {mean_loss:.3f}, {speed:.1f} images/s, "
+            f"epoch {epoch}/{recipe.epochs}: loss {mean_loss:.3f}, {measured}{speed:.1f} images/s, "
             f"{(recipe.epochs - epoch) * seconds / 60:.0f} min to go"
         )
 

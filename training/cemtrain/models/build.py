@@ -10,11 +10,9 @@ from cemtrain.models.settings import BpeSettings, DetectorSettings
 
 def build_network(settings: DetectorSettings | BpeSettings) -> Network:
     """A network with the first weights that the settings ask for. Raises `DataError`."""
-    if settings.task == "detection" and settings.is_yolo:
-        return YoloV5(settings)
     try:
         if settings.task == "detection":
-            return OutlineGuidedDetector(settings)
+            return YoloV5(settings) if settings.is_yolo else OutlineGuidedDetector(settings)
         return BpeClassifier(settings)
     except RuntimeError as error:  # how timm reports an unknown name or unfit weights
         raise DataError(f"cannot build {settings.backbone}: {error}") from error

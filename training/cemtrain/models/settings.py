@@ -1,6 +1,6 @@
 """The keys of a recipe that say what a network is and what it learns."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -10,7 +10,8 @@ from cemtrain.data.augmentation.settings import Augmentation
 from cemtrain.data.dataset import Case
 from cemtrain.data.samples import NetworkInput, Side
 
-YOLO_BACKBONES = tuple(f"yolov5{size}" for size in "nsmlx")
+YoloSize = Literal["yolov5n", "yolov5s", "yolov5m", "yolov5l", "yolov5x"]
+YOLO_BACKBONES = get_args(YoloSize)
 
 GridSide = Annotated[Side, Field(multiple_of=32)]
 Grey = Annotated[int, Field(ge=0, le=255)]
@@ -43,6 +44,8 @@ class DetectorSettings(NetworkSettings):
 
     task: Literal["detection"]
     shape: tuple[GridSide, GridSide]
+    # Over a timm backbone: this YOLOv5's neck and head, in the place of the outline-guided ones.
+    head: YoloSize | None = Field(default=None, exclude_if=lambda head: head is None)
     box_loss: Literal["ciou", "diou"] = "ciou"
     drop_path: NonNegativeFloat = 0.1
     loss: DetectorLoss = DetectorLoss()
@@ -50,7 +53,7 @@ class DetectorSettings(NetworkSettings):
     @property
     def is_yolo(self) -> bool:
         """Whether the network is Ultralytics' and not the outline-guided one."""
-        return self.backbone in YOLO_BACKBONES
+        return self.head is not None or self.backbone in YOLO_BACKBONES
 
     def takes(self, case: Case) -> bool:
         return case.pathology is not None and super().takes(case)
@@ -59,6 +62,8 @@ class DetectorSettings(NetworkSettings):
     def _uses_all_settings(self) -> Self:
         if self.augmentation.amplify or self.augmentation.gland:
             raise ValueError("amplify and gland are for BPE recipes only")
+        if self.head and self.backbone in YOLO_BACKBONES:
+            raise ValueError(f"{self.backbone} has its own head; head goes with a timm backbone")
         if self.is_yolo and self.loss != DetectorLoss():
             raise ValueError("YOLOv5 has its own loss, and takes no loss table")
         return self

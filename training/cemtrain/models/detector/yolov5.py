@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import torch
-from torch import Tensor
-from ultralytics.nn.modules import Detect
+from torch import Tensor, nn
+from ultralytics.nn.modules import Conv, Detect
 from ultralytics.nn.tasks import DetectionModel, load_checkpoint
 from ultralytics.utils.loss import BboxLoss, v8DetectionLoss
 from ultralytics.utils.metrics import bbox_iou
@@ -15,11 +15,13 @@ from ultralytics.utils.ops import xyxy2xywhn
 
 from cemtrain.data.batch import KINDS, Batch
 from cemtrain.errors import DataError
+from cemtrain.models.detector.backbones import create_backbone
 from cemtrain.models.detector.base import Detector
-from cemtrain.models.network import Network
+from cemtrain.models.network import Network, normalise
 from cemtrain.models.settings import DetectorSettings
 
 LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+PYRAMID_LAYERS = (4, 6, 8)  # of yolov5.yaml: the backbone's last at strides 8, 16 and 32
 
 
 class YoloV5(Detector):
@@ -27,9 +29,13 @@ class YoloV5(Detector):
 
     def __init__(self, settings: DetectorSettings) -> None:
         super().__init__(settings)
-        model = DetectionModel(
-            f"{settings.backbone}.yaml", len(settings.channels), len(KINDS), verbose=False
-        )
+        size = settings.head or settings.backbone
+        model = DetectionModel(f"{size}.yaml", len(settings.channels), len(KINDS), verbose=False)
+        self.neck: YoloNeck | None = None
+        if settings.head:
+            self.backbone, widths = create_backbone(settings)
+            self.neck = YoloNeck(model, widths)
+            return
         if settings.pretrained:
             # Given a name that is no file, Ultralytics would download it.
             if not (settings.weights and (path := Path(settings.weights).resolve()).is_file()):
@@ -59,11 +65,39 @@ class YoloV5(Detector):
 
     @property
     def _head(self) -> Detect:
-        return cast(Detect, self.backbone.get_submodule("model")[-1])  # type: ignore[index]
+        return next(module for module in self.modules() if isinstance(module, Detect))
 
     def _predict(self, grey: Tensor) -> dict[str, Any]:
-        output = self.backbone(grey / 255)
+        if self.neck:
+            output = self.neck(self.backbone(normalise(grey)))
+        else:
+            output = self.backbone(grey / 255)
         return output if self.training else output[1]
+
+
+class YoloNeck(nn.Module):
+    """The layers that follow a YOLOv5's own backbone, fed with another backbone's three maps."""
+
+    def __init__(self, model: Any, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.adapters = nn.ModuleList(
+            Conv(width, model.model[tap].cv3.conv.out_channels)
+            for width, tap in zip(widths, PYRAMID_LAYERS, strict=True)
+        )
+        self.layers = model.model[PYRAMID_LAYERS[-1] + 1 :]
+
+    def forward(self, pyramid: Sequence[Tensor]) -> Any:
+        """What the head gives for maps at strides 8, 16 and 32."""
+        outputs = {
+            tap: adapter(features)
+            for tap, adapter, features in zip(PYRAMID_LAYERS, self.adapters, pyramid, strict=True)
+        }
+        outputs[-1] = outputs[PYRAMID_LAYERS[-1]]
+        # Ultralytics numbers each layer `i`, and lists its inputs in `f`; -1 is the one before.
+        for layer in self.layers:
+            inputs = outputs[layer.f] if isinstance(layer.f, int) else [outputs[n] for n in layer.f]
+            outputs[-1] = outputs[layer.i] = layer(inputs)
+        return outputs[-1]
 
 
 class DistanceIouLoss(BboxLoss):
