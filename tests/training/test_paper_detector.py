@@ -18,7 +18,9 @@ from tests.training.commands import RECIPES, cemtrain, small_recipe
 
 def paper_recipe(**changes):
     recipe = read_recipe(RECIPES / "jailin-2023" / "yolov5s.toml")
-    return recipe.model_copy(update={"backbone": "yolov5n", "shape": (96, 64), **changes})
+    return recipe.model_copy(
+        update={"backbone": "yolov5n", "head": None, "shape": (96, 64), **changes}
+    )
 
 
 def test_diou_worked_by_hand():

@@ -29,8 +29,8 @@ def test_the_released_recipes_are_valid():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('extends = "nowhere.toml"', "cannot read .*nowhere"),
-        ('extends = "own.toml"', "itself extends"),
+        ('extends = "nowhere.toml"', "nowhere.toml is no file, nor one of .*site-bpe"),
+        ('extends = "own.toml"', "extends itself"),
         ('extends = "bpe.toml"\nloss = { steadiness = 1 }', "looks at the readings"),
     ],
 )

@@ -19,7 +19,9 @@ from cemnode.settings_file import Strict, describe, read_settings
 from cemtrain.data.augmentation.settings import Share
 from cemtrain.models.settings import BpeSettings, DetectorSettings
 
-RECIPE_FOLDER = Path(__file__).parents[2] / "recipes"
+_PACKAGE = Path(__file__).parents[1]
+# In the package if it is installed, and beside it in a checkout.
+RECIPE_FOLDER = (_PACKAGE if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent) / "recipes"
 
 
 class TrainingSettings(Strict):
@@ -84,8 +86,8 @@ def read_recipe(name: Path) -> Recipe:
     while "extends" in values:
         base = Path(str(values.pop("extends")))
         path = find_recipe(base, chain[-1].parent).resolve()
-        if path == chain[-1]:  # a site's copy may keep the name of the recipe that it extends
-            path = find_recipe(Path(base.name), RECIPE_FOLDER).resolve()
+        if path == chain[-1]:  # a site's file may bear the name of the recipe that it extends
+            path = named_recipes().get(base.stem, path).resolve()
         if path in chain:
             raise ConfigError(f"{path} extends itself")
         chain.append(path)

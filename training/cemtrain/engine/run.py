@@ -17,7 +17,6 @@ from cemtrain.engine.recipe import Recipe
 from cemtrain.errors import DataError
 from cemtrain.models.build import build_network
 from cemtrain.models.network import Network
-from cemtrain.models.settings import YOLO_BACKBONES
 from cemtrain.output_folder import OutputFolder
 
 WEIGHTS_FILE = "weights-format-3.onnx"  # the conversion that export keeps
@@ -86,9 +85,8 @@ class Run:
         )
         for source in filter(None, [*teachers, origin]):
             _check_source(source, record)
-        if teachers and {each.backbone for each in (recipe, *record.teachers)} & set(
-            YOLO_BACKBONES
-        ):
+        recipes = (recipe, *record.teachers)
+        if teachers and any(each.task == "detection" and each.is_yolo for each in recipes):
             raise DataError("YOLOv5 takes no part in distillation")
         if origin and origin.record.recipe.backbone != recipe.backbone:
             raise DataError(f"{origin.folder} has another backbone")

@@ -1,0 +1,48 @@
+"""The arguments of `template`, `import` and `check`."""
+
+from pathlib import Path
+
+from cemtrain.cli.parsers import Commands, lazily
+
+
+def add_commands(commands: Commands, layouts: Commands) -> None:
+    """`layouts` are the sub-commands of `import`."""
+    template = commands.add_parser("template", help="write a label sheet for a DICOM archive")
+    template.add_argument("source", type=Path, help="the archive's folder")
+    template.add_argument("--out", type=Path, required=True, help="an .xlsx or .csv file")
+    template.set_defaults(command=lazily("data.template"))
+
+    dicom = layouts.add_parser("dicom", help="from a DICOM archive and a label sheet")
+    public = layouts.add_parser("cdd-cesm", help="from the CDD-CESM download")
+    for command, name in ((dicom, "import_dicom"), (public, "import_public")):
+        command.add_argument("source", type=Path, help="a folder")
+        command.add_argument("--out", type=Path, required=True, help="the data set's folder")
+        command.set_defaults(command=lazily(f"data.{name}"))
+    public.add_argument("--folds", type=Path, help="a table of Patient_ID and fold")
+    public.add_argument("--grades", type=Path, help="a table of Image_name and BPE readings")
+    dicom.add_argument("--labels", type=Path, required=True, help="an .xlsx or .csv file")
+    dicom.add_argument("--grades-from", type=int, choices=[0, 1], help="the number of minimal BPE")
+    dicom.add_argument("--skip-bad-rows", action="store_true", help="leave their views out")
+    dicom.add_argument("--key", type=Path, help="the private key file (default: OUT-key.csv)")
+    dicom.add_argument(
+        "--folds", type=int, choices=range(2, 21), default=5, metavar="N", help="default: 5"
+    )
+    dicom.add_argument("--seed", type=int, default=0, help="of the split")
+    for command in (template, dicom):
+        command.add_argument("--config", type=Path, help="the node's configuration, for its rules")
+        command.add_argument(
+            "--also",
+            nargs="+",
+            default=[],
+            choices=["implant", "spot_compression", "magnification"],
+            metavar="KIND",
+            help="also take views of these kinds: %(choices)s",
+        )
+
+    command = commands.add_parser("check", help="count a data set, draw it, and look for leaks")
+    command.add_argument("--data", type=Path, required=True)
+    command.add_argument(
+        "--out", type=Path, help="a folder for the contact sheet (default: DATA/check)"
+    )
+    command.add_argument("--recipe", type=Path, help="also check the channels that it takes")
+    command.set_defaults(command=lazily("data.check"))
