@@ -36,6 +36,8 @@ SOP_CLASSES = {
     OutputKind.GSPS: "1.2.840.10008.5.1.4.1.1.11.1",
 }
 DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
+# These lie over the images. They exist only where there are marks, and cannot withdraw a result.
+OVERLAYS = frozenset([OutputKind.GSPS])
 
 
 @dataclass(frozen=True)
