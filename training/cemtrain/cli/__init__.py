@@ -4,7 +4,8 @@ import argparse
 import logging
 
 from cemnode.cli.entry import run_command
-from cemtrain.cli.parsers import data, models
+from cemtrain.cli.parsers import data as data_parsers
+from cemtrain.cli.parsers import models as model_parsers
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -14,8 +15,8 @@ def main(argv: list[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     layouts = commands.add_parser("import", help="write a data set").add_subparsers(required=True)
-    data.add_commands(commands, layouts)
-    models.add_commands(commands)
+    data_parsers.add_commands(commands, layouts)
+    model_parsers.add_commands(commands)
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)
