@@ -12,6 +12,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    IPvAnyAddress,
     NonNegativeInt,
     PositiveInt,
     SecretStr,
@@ -21,6 +22,7 @@ from pydantic import (
 )
 
 from cemnode.config.environment import apply_environment
+from cemnode.config.evaluation import EvaluationSettings
 from cemnode.config.fields import AeTitle, Host, Location, Port, WithSecrets, lower_case
 from cemnode.config.peers import Destination, OrthancSettings, ServerTls, Source
 from cemnode.errors import ConfigError
@@ -121,6 +123,9 @@ class ConsoleSettings(WithSecrets):
     user: str = Field(default="admin", pattern=r"^[^:]+$")
     password: SecretStr = Field(min_length=8)
     allowed_hosts: tuple[Host, ...] = ()
+    trusted_proxy: IPvAnyAddress | None = None
+    idle_minutes: float = Field(default=30, gt=0, le=1440)
+    session_hours: float = Field(default=12, gt=0, le=720)
 
     def url(self, port: int | None = None) -> str:
         """The console's address on this machine. `port` is the one it really got."""
@@ -153,6 +158,7 @@ class Config(Strict):
     limits: Limits = Field(default_factory=Limits)
     console: ConsoleSettings | None = None
     orthanc: OrthancSettings | None = None
+    evaluation: EvaluationSettings | None = None
 
     @model_validator(mode="after")
     def _distinct_destinations(self) -> Self:

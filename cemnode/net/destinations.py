@@ -4,7 +4,7 @@ from cemnode.config.peers import Destination
 from cemnode.errors import DeliveryError
 from cemnode.net.delivery import DestinationFault, Fault, Sender
 from cemnode.net.scu import DicomSender
-from cemnode.reports.kinds import REJECTION_NOTE_CLASS, SOP_CLASSES, OutputKind
+from cemnode.reports.kinds import OVERLAYS, REJECTION_NOTE_CLASS, SOP_CLASSES, OutputKind
 
 _FIXES = {
     Fault.NO_CONNECTION: "check its address, that it runs, and any firewall between",
@@ -37,7 +37,7 @@ def sender_for(own_title: str, to: Destination) -> Sender:
 def examine(own_title: str, to: Destination) -> str:
     """Echo a destination. Returns what is wrong and how to fix it, or an empty string."""
     classes: dict[str, str] = {kind: SOP_CLASSES[kind] for kind in to.outputs}
-    if set(to.outputs) == {OutputKind.GSPS}:  # a presentation state cannot withdraw another
+    if set(to.outputs) <= OVERLAYS:  # an overlay cannot withdraw another
         classes["the captures that withdraw results"] = SOP_CLASSES[OutputKind.HEATMAP]
     if to.rejection_notes:
         classes["rejection_notes"] = REJECTION_NOTE_CLASS

@@ -16,6 +16,8 @@ from cemnode.errors import CemnodeError
 from cemnode.store.audit import Audit
 from cemnode.store.catalogue import Catalogue
 from cemnode.store.disputes import Disputes
+from cemnode.store.evaluation.exams import Exams
+from cemnode.store.evaluation.reviews import Reviews
 from cemnode.store.images import Images
 from cemnode.store.leases import Leases
 from cemnode.store.outbox import Outbox
@@ -48,6 +50,8 @@ class Store:
     retention: Retention
     patients: Patients
     catalogue: Catalogue
+    exams: Exams
+    reviews: Reviews
 
 
 @contextmanager
@@ -62,6 +66,7 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
     release_reserve(folder)
     received = Spool(folder / "images")
     results = Spool(folder / "outputs")
+    crops = Spool(folder / "crops", ".png")
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(settings)))
         if alone := serving and not database.is_shared:
@@ -70,7 +75,7 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
         leases = Leases(database)
         if alone:  # whatever was under way died with the last process
             leases.end_all()
-            for spool in (received, results):
+            for spool in (received, results, crops):
                 spool.remove_drafts(older_than=0)
         retention = Retention(database, received, results)
         patients = Patients(database, retention, token)
@@ -85,6 +90,8 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             retention,
             patients,
             Catalogue(database),
+            Exams(database, crops),
+            Reviews(database),
         )
 
 

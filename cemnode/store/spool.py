@@ -29,6 +29,7 @@ class Spool:
     """A folder of files that never change. Methods raise `OSError` unless they say otherwise."""
 
     root: Path
+    suffix: str = ".dcm"
 
     @property
     def drafts(self) -> Path:
@@ -48,7 +49,7 @@ class Spool:
     def keep(self, drafts: Sequence["Draft"]) -> list[StoredFile]:
         """Give all of `drafts` their place, or none."""
         # Each step is taken for all of them, which the disk then commits at once.
-        names = [f"{draft.path.name[:2]}/{draft.path.name}.dcm" for draft in drafts]
+        names = [f"{draft.path.name[:2]}/{draft.path.name}{self.suffix}" for draft in drafts]
         paths = list(map(self.path, names))
         for draft in drafts:
             draft.seal()
@@ -90,7 +91,7 @@ class Spool:
 
     def names(self, older_than: float = 0) -> Iterator[str]:
         """The files that were written more than so many seconds ago."""
-        for path in _aged(self.root.glob(f"??/{_OWN_NAME}.dcm"), older_than):
+        for path in _aged(self.root.glob(f"??/{_OWN_NAME}{self.suffix}"), older_than):
             yield f"{path.parent.name}/{path.name}"
 
     def remove_drafts(self, older_than: float) -> None:

@@ -43,7 +43,7 @@ def test_a_deleted_study_leaves_no_patient_data_and_is_not_superseded_by_less(
 
     node.send(*study[2::3])
     second = reports(node.settled())[-1]
-    assert " v2 " in second.SeriesDescription
+    assert "v2 " in second.SeriesDescription
     assert first.SOPInstanceUID in str(second.PredecessorDocumentsSequence[0].to_json_dict())
 
 

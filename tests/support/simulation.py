@@ -77,7 +77,7 @@ class Received:
         listed = dataset.ContentSequence[1:] if dataset.Modality == "KO" else []
         return cls(
             dataset.SOPInstanceUID,
-            int(re.search(r" v(\d+) ", dataset.SeriesDescription)[1]),
+            int(re.search(r"\bv(\d+) ", dataset.SeriesDescription)[1]),
             "WITHDRAWN" in dataset.SeriesDescription,
             dataset.PatientID,
             dataset.AccessionNumber,

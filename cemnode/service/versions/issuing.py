@@ -9,7 +9,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
 from cemnode.pipeline.study import Pipeline
 from cemnode.reports.identity import Edition
-from cemnode.reports.kinds import Issued, OutputKind, WithdrawalCause
+from cemnode.reports.kinds import OVERLAYS, Issued, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import OutputFailure
 from cemnode.reports.source import Subject
 from cemnode.reports.wording import WITHDRAWN
@@ -106,8 +106,8 @@ class Issuer:
         """What a destination takes, or what it got if it is no longer in the configuration."""
         taken = [kind for to in self.config.destinations if to.name == name for kind in to.outputs]
         got = [e.kind for e in distribution.objects[name] if isinstance(e.kind, OutputKind)]
-        # A presentation state cannot say that another is void.
-        return set(taken or got) - {OutputKind.GSPS} or {OutputKind.HEATMAP}
+        # An overlay cannot say that another is void.
+        return set(taken or got) - OVERLAYS or {OutputKind.HEATMAP}
 
     def _reject_replaced(
         self, version: Version, subject: Subject, distribution: Distribution

@@ -10,7 +10,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
 from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
-from cemnode.reports.kinds import NoteKind, OutputKind
+from cemnode.reports.kinds import OVERLAYS, NoteKind
 from cemnode.store.spool import Spool
 from cemnode.store.sql.locking import outputs_of, reopen
 from cemnode.store.sql.tables import (
@@ -67,7 +67,7 @@ def _check_outputs(version: Version, earlier: Sequence[Delivery], to: Destinatio
     built = {output.kind for output in version.outputs}
     lacking = {kind for kind in to.outputs if kind not in built}
     if not any(view.marks for view in StudyResult.model_validate_json(version.result).views):
-        lacking -= {OutputKind.GSPS}
+        lacking -= OVERLAYS
     owed = {
         d.output.kind for d in earlier if d.state in UNDELIVERED and d.output in version.outputs
     }

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, inspect
 
 from cemnode.errors import CemnodeError
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 def is_current(connection: Connection) -> bool:

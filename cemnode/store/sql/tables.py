@@ -89,6 +89,7 @@ class Study(Numbered):
     status: Mapped[str | None] = mapped_column(index=True)  # its `State` when no work is left
     note: Mapped[str] = mapped_column(default="")  # why the result was not sent, or is late
     predates_retention: Mapped[bool] = mapped_column(default=False)
+    is_kept: Mapped[bool] = mapped_column(default=False)  # an evaluation has taken its result
     patient_name: Mapped[str] = mapped_column(default="")
     patient_id: Mapped[str] = mapped_column(default="")
     accession: Mapped[str] = mapped_column(default="")

@@ -1,0 +1,1 @@
+"""What `[evaluation]` keeps: exams, their crops, reviews, outcomes and shadow results."""

@@ -1,0 +1,129 @@
+"""Turn the records of an evaluation into columns, and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cemnode.analysis.results import Lesion, StudyResult
+from cemnode.evaluation.crops import KeptView
+from cemnode.evaluation.exams import Breast, Grade, KeptModel, Region, Review, Verdict
+from cemnode.store.sql.database import Database
+from cemnode.store.sql.evaluation_tables import ExamRow, ModelRow, ReviewRow, Scored
+
+PREFIXES = {"R": "right", "L": "left"}
+VIEWS = TypeAdapter(tuple[KeptView, ...])
+VERDICTS = TypeAdapter(tuple[Verdict, ...])
+REGIONS = TypeAdapter(tuple[Region, ...])
+NO_ITEMS = "[]"
+
+REVIEW_COLUMNS = (
+    ReviewRow.reader,
+    ReviewRow.is_blind,
+    ReviewRow.marks == ExamRow.marks,
+    ReviewRow.verdicts,
+    ReviewRow.missed,
+    ReviewRow.version,
+    ReviewRow.graded_at,
+    ReviewRow.right_bpe,
+    ReviewRow.right_birads,
+    ReviewRow.left_bpe,
+    ReviewRow.left_birads,
+)
+REVIEW_COUNTS = (ReviewRow.exam_id == ExamRow.id) & (ReviewRow.pictures == ExamRow.pictures)
+
+
+class Summary(BaseModel):
+    """What an export needs of a result. It is stored as JSON, so fields are only ever added."""
+
+    reasons: tuple[str, ...] = ()
+    views: dict[str, tuple[str, ...]] = {}  # by side, the labels of those analysed
+    missing_views: tuple[str, ...] = ()
+    lesions: tuple[Lesion, ...] = ()
+
+    @classmethod
+    def of(cls, result: StudyResult) -> "Summary":
+        """The summary of `result`."""
+        return cls(
+            reasons=result.reasons,
+            views={side: tuple(v.label for v in result.views_of(side)) for side in result.breasts},
+            missing_views=result.missing_views,
+            lesions=result.lesions,
+        )
+
+
+def breast_columns(table: type[Scored]) -> list[Any]:
+    """The columns that `breasts_of` reads."""
+    prefixes = PREFIXES.values()
+    return [getattr(table, f"{prefix}_{name}") for prefix in prefixes for name in Breast._fields]
+
+
+def breasts_of(values: Sequence[Any]) -> dict[str, Breast]:
+    """The assessed breasts in the values of `breast_columns`."""
+    breasts = {}
+    if values[0] is not None:
+        breasts["R"] = Breast._make(values[:4])
+    if values[4] is not None:
+        breasts["L"] = Breast._make(values[4:])
+    return breasts
+
+
+def set_scores(row: Scored, result: StudyResult | None) -> None:
+    """Fill the row's columns for each breast, or without a `result` empty them."""
+    breasts = Breast.all_of(result) if result else {}
+    row.bpe = result.bpe.grade if result and result.bpe else None
+    for side, prefix in PREFIXES.items():
+        for name in Breast._fields:
+            setattr(row, f"{prefix}_{name}", getattr(breasts.get(side), name, None))
+
+
+def review_of(values: Sequence[Any]) -> Review:
+    """The review in the values of `REVIEW_COLUMNS`."""
+    reader, is_blind, is_finished, verdicts, missed, version, graded_at, *graded = values
+    grades = {}
+    if graded[0] is not None:
+        grades["R"] = Grade(graded[0], graded[1])
+    if graded[2] is not None:
+        grades["L"] = Grade(graded[2], graded[3])
+    return Review(
+        reader,
+        grades,
+        is_blind,
+        bool(is_finished),
+        () if verdicts == NO_ITEMS else VERDICTS.validate_json(verdicts),
+        () if missed == NO_ITEMS else REGIONS.validate_json(missed),
+        version,
+        graded_at,
+    )
+
+
+def model_id(database: Database, session: Session, model: KeptModel) -> int:
+    """The ID of the model's row, which is added if it is new."""
+    known = select(ModelRow.id).filter_by(digest=model.digest)
+    if (found := session.scalar(known)) is not None:
+        return found
+    lines = None if model.trained_on is None else "\n".join(sorted(model.trained_on))
+    values = model._asdict() | {"trained_on": lines}
+    session.execute(database.insert(ModelRow).values(values).on_conflict_do_nothing())
+    return session.execute(known).scalar_one()
+
+
+def models_by_id(session: Session) -> dict[int | None, KeptModel]:
+    """Every bundle that has scored an exam."""
+    return {
+        row.id: KeptModel(
+            row.digest,
+            row.name,
+            row.version,
+            row.threshold,
+            None if row.trained_on is None else frozenset(row.trained_on.splitlines()),
+        )
+        for row in session.scalars(select(ModelRow))
+    }
+
+
+def locked_exam(session: Session, study_uid: str) -> ExamRow | None:
+    """The exam under its row lock. Whoever locks its study too must do that first."""
+    return session.scalar(select(ExamRow).filter_by(study_uid=study_uid).with_for_update())
