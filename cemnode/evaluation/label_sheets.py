@@ -1,29 +1,16 @@
-"""Read CSV and xlsx tables as people save them."""
+"""Read CSV and xlsx tables with fixed columns, as people save them."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
-from zipfile import BadZipFile
 
-import openpyxl
-
-from cemnode.errors import CemnodeError
-from cemnode.spreadsheet import FORMULA_SIGNS
-
-HEADER_SEARCH_ROWS = 20
-MAX_BYTES = 50_000_000
+from cemnode.evaluation.sheets.grids import HEADER_SEARCH_ROWS, SheetError, read_grids
 
 K = TypeVar("K")
 V = TypeVar("V")
-
-
-class SheetError(CemnodeError):
-    """A table, or one of its rows, cannot be used. The message says where."""
 
 
 @dataclass(frozen=True)
@@ -98,19 +85,13 @@ def read_table(
     wanted = set(map(_key, columns))
     either = set(map(_key, one_of))
     renamed = {_key(alias): _key(name) for alias, name in (aliases or {}).items()}
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise SheetError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB")
-        for grid in _grids(path, worksheet):
-            for number, cells in enumerate(grid[:HEADER_SEARCH_ROWS]):
-                header = [renamed.get(_key(cell), _key(cell)) for cell in cells]
-                named = set(header) - {""}
-                if len(named) > 1 and wanted <= named and (not either or either & named):
-                    return _rows(path, header, grid, number + 1)
-    except UnicodeDecodeError as error:
-        raise SheetError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    except (OSError, BadZipFile, csv.Error) as error:
-        raise SheetError(f"cannot read {path}: {error}") from error
+    for grid in read_grids(path):
+        searched = grid.rows[:HEADER_SEARCH_ROWS] if worksheet in (None, grid.worksheet) else []
+        for number, cells in enumerate(searched):
+            header = [renamed.get(_key(cell), _key(cell)) for cell in cells]
+            named = set(header) - {""}
+            if len(named) > 1 and wanted <= named and (not either or either & named):
+                return _rows(path, header, grid.rows, number + 1)
     raise SheetError(
         f"{path} has no header row with the columns {', '.join(columns) or ' or '.join(one_of)}"
     )
@@ -127,9 +108,7 @@ def _rows(path: Path, header: list[str], grid: list[list[str]], start: int) -> l
                 f"{path.name}, row {number} has more cells than the header; is a comma unquoted?"
             )
         if any(cells) and list(map(_key, cells)) != titles:
-            filled = dict.fromkeys(header, "") | dict(
-                zip(header, map(_as_typed, cells), strict=False)
-            )
+            filled = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
             rows.append(Row(path.name, number, filled))
     if not rows:
         raise SheetError(f"{path} has no rows under its header")
@@ -144,24 +123,6 @@ def index_rows(rows: Iterable[Row], entry: Callable[[Row], tuple[K, V]]) -> dict
         if index.setdefault(key, value) != value:
             raise SheetError(f"{row.place}: {key} is listed before with other values")
     return index
-
-
-def _grids(path: Path, worksheet: str | None) -> Iterable[list[list[str]]]:
-    """The file as a grid of trimmed text: once per worksheet, or per likely separator."""
-    if path.suffix.lower() == ".xlsx":
-        for sheet in openpyxl.load_workbook(path, data_only=True).worksheets:
-            if worksheet in (None, sheet.title):
-                yield [["" if v is None else str(v).strip() for v in row] for row in sheet.values]
-        return
-    text = path.read_text(encoding="utf-8-sig")
-    for separator in ",;\t|":
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        yield [[cell.strip() for cell in row] for row in rows]
-
-
-def _as_typed(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_SIGNS) else cell
 
 
 def _key(column: str) -> str:

@@ -1,0 +1,139 @@
+"""Read pathology and follow-up in the usual terms. Text is understood whole, or not at all."""
+
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+
+MAX_CHARACTERS = 500
+
+
+class Diagnosis(StrEnum):
+    """What is known of a breast, from the least to the most serious."""
+
+    NORMAL = "normal"
+    BENIGN = "benign"
+    HIGH_RISK = "high_risk"
+    INCONCLUSIVE = "inconclusive"  # a cancer is neither shown nor ruled out
+    MALIGNANT = "malignant"
+
+    @property
+    def is_cancer(self) -> bool | None:
+        """None if that is not known. High-risk lesions are not cancers."""
+        return None if self is Diagnosis.INCONCLUSIVE else self is Diagnosis.MALIGNANT
+
+
+def worst(diagnoses: Iterable[Diagnosis]) -> Diagnosis | None:
+    """The most serious one, or None if there are none."""
+    return max(diagnoses, key=list(Diagnosis).index, default=None)
+
+
+_TYPE = (
+    "(?:ductal|duct|lobular|mammary|breast|mucinous|colloid|tubular|medullary|(?:micro)?papillary|"
+    "metaplastic|apocrine|cribriform|inflammatory|neuroendocrine|adenoid cystic|mixed)"
+)
+# The first that fits is taken, so a phrase comes before the words in it.
+_TERMS = {
+    Diagnosis.HIGH_RISK: (
+        "lobular carcinoma in situ|lcis|lobular (?:intraepithelial )?neoplasia|lin|adh|alh|fea|"
+        "aidep|atypical (?:(?:intra)?ductal |lobular )?hyperplasia|(?:flat epithelial )?atypia|"
+        "radial scar|complex sclerosing lesion|(?:atypical )?papilloma(?:tosis)?|papillary lesion|"
+        "(?:borderline )?phyllodes|mucocele like lesion|high risk|b3[ab]?|"
+        "uncertain malignant potential|8520/2|d05[.]0\\d?"
+    ),
+    Diagnosis.INCONCLUSIVE: (
+        "inconclusive|indeterminate|equivocal|inadequate|insufficient|non ?diagnostic|pending|"
+        "unsatisfactory|awaited|unknown|lost to follow up|suspicious(?: (?:for|of) malignancy)?|"
+        "b[14]|c[134]"
+    ),
+    Diagnosis.MALIGNANT: (
+        f"(?:(?:micro)?invasive |infiltrating )?(?:{_TYPE} (?:and )?){{0,3}}"
+        "(?:(?:adeno)?carcinoma|cancer|ca)(?: in situ)?|"
+        "(?:invasive|infiltrating) (?:ductal|lobular)|idc|ilc|imc|dcis|nst|no special type|"
+        "malignant phyllodes|malignan(?:t|cy|cies)|paget(?: s|s)?(?: disease)?|(?:angio)?sarcoma|"
+        "lymphoma|b5[a-d]?|c5|c50(?:[.]\\d+)?|d05[.]1\\d?|[89]\\d{3}/3|8500/2"
+    ),
+    Diagnosis.BENIGN: (
+        "benign phyllodes|benign|non ?malignant|fibroadenomat(?:oid|ous)|(?:fibro)?adenoma|fa|"
+        "fibrocystic|fcc|cyst|(?:sclerosing )?adenosis|fibrosis|fat necrosis|pash|"
+        "pseudoangiomatous stromal hyperplasia|(?:usual )?(?:ductal |epithelial )?hyperplasia|udh|"
+        "columnar cell|apocrine metaplasia|(?:granulomatous )?mastitis|abscess|inflammation|"
+        "hamartoma|lipoma|ha?emangioma|ha?ematoma|seroma|galactocele|(?:duct(?:al)? )?ectasia|"
+        "(?:intramammary|reactive) lymph node|mastopathy|b2|c2|d24(?:[.]\\d)?|9010/0"
+    ),
+    Diagnosis.NORMAL: "normal|healthy|unremarkable|no (?:finding|abnormality|lesion)",
+}
+_TERM = re.compile(
+    "|".join(f"(?P<{name.name}>(?:{terms})s?(?= |$))" for name, terms in _TERMS.items())
+)
+_ANY_CANCER = re.compile("(?:breast )?(?:malignan(?:t|cy)|cancer|carcinoma)s?")
+_NEGATION = re.compile(
+    "(?:(?:no|without) (?:evidence|signs?) (?:of|for)|negative for|free (?:of|from)|absence of|"
+    "without|no|not)(?= |$)"
+)
+_CLEAR = re.compile(
+    "(?:follow up )?(?:neg(?:ative)?|ned|nem|stable|(?:cancer|disease) free|no evidence of disease)"
+    "(?: follow up)?(?: (?:at|after|for) \\d+ (?:month|year)s?)?"
+)
+# What describes a lesion and cannot change its diagnosis.
+_DETAIL = re.compile(
+    "(?:(?:nuclear )?grade (?:[123]|i{1,3})|g[123]|(?:low|intermediate|high)(?: nuclear)? grade|"
+    "(?:well|moderately|poorly) differentiated|triple negative|luminal [ab]|"
+    "(?:er|pg?r|her ?2|ki ?67)(?: (?:pos(?:itive)?|neg(?:ative)?|\\d+))?|\\d+(?:[.]\\d+)? ?[mc]m|"
+    "(?:at|after|for) \\d+ (?:month|year)s?|follow up|multifocal|multicentric|focal|extensive|"
+    "comedo|solid|cribriform|necrosis|(?:micro)?calcifications?|simple|stromal|intraductal|nos|"
+    "breast|tissue|parenchyma|changes?|lesions?|tumou?r|cells|findings?|type|seen|identified|"
+    "interval|of|the|a)(?= |$)"
+)
+_JOIN = re.compile("(?:;|,|/|and|or|nor|with|but|plus)(?= |$)")
+
+
+def read_diagnosis(text: str, clear: Diagnosis = Diagnosis.BENIGN) -> Diagnosis | None:
+    """The most serious diagnosis that `text` affirms, or None if any of it is not understood.
+
+    Text that only rules cancer out, such as "no evidence of malignancy", gives `clear`.
+    """
+    if len(text) > MAX_CHARACTERS:
+        return None
+    rest = _spaced(text)
+    if _CLEAR.fullmatch(rest):
+        return clear
+    if rest in ("positive", "positive for malignancy"):
+        return Diagnosis.MALIGNANT
+    affirmed: list[Diagnosis] = []
+    rules_out_cancer = False
+    is_negated = False
+    lacks_object = False  # as in "carcinoma not seen", where the negation points backwards
+    joint = ""  # what came between the last term and this one
+    while rest:
+        if match := _TERM.match(rest):
+            lacks_object = False
+            is_any_cancer = bool(_ANY_CANCER.fullmatch(match[0]))
+            if not is_negated:
+                affirmed.append(Diagnosis[str(match.lastgroup)])
+            elif joint in ("", "or", "nor") or (is_any_cancer and joint != ","):
+                rules_out_cancer |= is_any_cancer
+            elif not re.match(r"[^;]* n?or ", rest):
+                return None  # "no atypia, DCIS" can be read both ways
+        elif match := _NEGATION.match(rest):
+            is_negated = lacks_object = True
+            joint = ""
+        elif match := _JOIN.match(rest):
+            joint = match[0]
+            if lacks_object or (joint in ("or", "nor") and not is_negated):
+                return None
+            is_negated &= joint not in (";", "but")
+        elif not (match := _DETAIL.match(rest)):
+            return None
+        rest = rest[match.end() :].lstrip()
+    if lacks_object or (rules_out_cancer and Diagnosis.MALIGNANT in affirmed):
+        return None
+    return worst(affirmed) or (clear if rules_out_cancer else None)
+
+
+def _spaced(text: str) -> str:
+    """Lower case, with single spaces between words and signs, and full stops as semicolons."""
+    text = re.sub(r"\.(?!\d)|\n", ";", text.casefold().strip(" ."))
+    text = re.sub(r"\b(er|pg?r|her-?2) ?[+-]", r"\1 ", text)
+    text = re.sub(r"[-_()'\u2019\u2013:%]", " ", text.replace("+", " plus ").replace("&", " and "))
+    text = re.sub(r"([;,]|/(?!\d))", r" \1 ", text)
+    return re.sub(r"\b([bc]) (\d)", r"\1\2", " ".join(text.split()))
