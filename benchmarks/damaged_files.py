@@ -80,7 +80,7 @@ def send_damaged(folder, count, seed=0):
     normal = []
     for uid, reports in pacs.reports.items():
         for text in reports.values():
-            kind = "marked" if "suspicious mark" in text else "reported as not analysed"
+            kind = "marked" if "suspicious lesion" in text else "reported as not analysed"
             if kind != "marked" and "no mark" in text:
                 kind, normal = "read as normal", [*normal, uid[-7:]]
             outcomes[kind] += 1

@@ -119,7 +119,7 @@ def _tally(uids, steady, flaky):
     def is_whole(uid):
         texts = [*steady.reports[uid].values(), *flaky.reports[uid].values()]
         right = all(
-            "2 suspicious marks on L CC, L MLO" in t and "INCOMPLETE" not in t for t in texts
+            "1 suspicious lesion on L CC, L MLO" in t and "INCOMPLETE" not in t for t in texts
         )
         return right and len(texts) >= 2 and len(flaky.objects[uid]) >= OBJECTS_PER_STUDY
 

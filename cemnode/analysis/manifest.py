@@ -14,6 +14,7 @@ from cemnode.study.roles import Role
 
 MALIGNANT = "malignant"
 OUTLINE_MAP = "outline"
+MASS_DESCRIPTOR = "mass"
 
 
 def _known_channels(channels: tuple[Role, ...]) -> tuple[Role, ...]:

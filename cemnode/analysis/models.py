@@ -9,12 +9,14 @@ import numpy as np
 from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
 from cemnode.analysis.fusion import Scores, fuse
-from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemnode.analysis.manifest import MASS_DESCRIPTOR, BpeManifest, DetectorManifest
+from cemnode.analysis.outlines import measure
 from cemnode.analysis.results import Finding, ViewResult
 from cemnode.analysis.view import ImageAnalysis, Maps, ViewAnalysis, picture_of
 from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.channels import Channels
 from cemnode.imaging.frame import Orientation
+from cemnode.imaging.nipple import find_nipple
 from cemnode.imaging.raster import Raster
 from cemnode.study.grouping import View
 from cemnode.study.header import Header, ImageKind
@@ -72,8 +74,10 @@ class Models:
         ]
         benign = [findings.heat(p.boxes, p.benign) for p in passes]
         heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
-        maps = Maps(breast.frame, picture_of(breast, header), *heats, bpe_maps)
-        return ImageAnalysis(grade, tuple(found), maps)
+        picture = picture_of(breast, header)
+        nipple = find_nipple(picture, header.position.is_from_above)
+        maps = Maps(breast.frame, picture, *heats, bpe_maps)
+        return ImageAnalysis(grade, tuple(found), nipple, maps)
 
     def fused(self, analysed: Sequence[tuple[View, ImageAnalysis]]) -> list[ViewAnalysis]:
         """The views of one study, with their scores weighed against each other."""
@@ -95,24 +99,28 @@ def _finding(raw: findings.RawFinding, manifest: DetectorManifest, breast: Breas
     if breast.spacing_mm:
         sides = (y1 - y0) * breast.spacing_mm[0], (x1 - x0) * breast.spacing_mm[1]
         size = round(max(sides), 1), round(min(sides), 1)
-    outline = None
+    measured = {}
     if raw.outline:
-        outline = tuple(breast.frame.points_to_stored(p).round(1).tolist() for p in raw.outline)
+        stored = [breast.frame.points_to_stored(polygon) for polygon in raw.outline]
+        measured = measure(stored, breast.spacing_mm)
+    mass_score = raw.descriptors.get(MASS_DESCRIPTOR)
     return Finding(
         box=(x0, y0, x1, y1),
         score=score,
         view_score=score,
         reported=score >= manifest.threshold,
         size_mm=size,
-        outline=outline,
+        mass_score=mass_score and round(mass_score, 3),
+        **measured,
     )
 
 
 def _rescored(finding: Finding, score: float, threshold: float) -> Finding:
-    """Only a mark keeps its outline."""
-    is_mark = score >= threshold
-    outline = finding.outline if is_mark else None
-    return finding.model_copy(update={"score": score, "reported": is_mark, "outline": outline})
+    """Only a mark keeps its outline, and what was measured on it."""
+    if score >= threshold:
+        return finding.model_copy(update={"score": score, "reported": True})
+    dropped = dict.fromkeys(("outline", "long_axis", "diameter_mm", "mass_score"))
+    return finding.model_copy(update={"score": score, "reported": False, **dropped})
 
 
 def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: float) -> ViewResult:
@@ -120,6 +128,8 @@ def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: fl
         _rescored(finding, score, threshold)
         for finding, score in zip(image.findings, scores.round(6).tolist(), strict=True)
     )
+    x, y = image.maps.frame.points_to_stored((image.nipple.x, image.nipple.y)).round(1).tolist()
+    has_nipple = image.nipple.is_found and view.position.shows_whole_breast
     return ViewResult(
         label=view.label,
         laterality=view.position.laterality,
@@ -129,6 +139,7 @@ def _view_result(view: View, image: ImageAnalysis, scores: Scores, threshold: fl
         low_energy_uid=view.low_energy.uid if view.low_energy else None,
         high_energy_uid=view.high_energy.uid if view.high_energy else None,
         bpe=image.bpe,
+        nipple=(x, y) if has_nipple else None,
         findings=findings,
         lossy=view.lossy,
     )

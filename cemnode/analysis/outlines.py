@@ -1,4 +1,7 @@
-"""Trace the outline of a finding on a detector's outline map."""
+"""Trace the outline of a finding on a detector's outline map, and measure it."""
+
+import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -31,6 +34,25 @@ def trace(outline_map: Array, box: Boxes) -> Outline:
         corners = simplified if len(simplified) >= 3 else contour
         polygons.append((corners[:, 0] + 0.5) / (2 * size))
     return polygons
+
+
+def longest_axis(outline: Outline) -> NDArray[np.float64]:
+    """The two points of an outline that are furthest apart. Both axes must have one unit."""
+    points = np.concatenate(outline)
+    hull = points[cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel()]
+    distances = np.linalg.norm(hull[:, None] - hull, axis=-1)
+    return hull[list(divmod(int(distances.argmax()), len(hull)))]
+
+
+def measure(stored: Outline, spacing_mm: tuple[float, float] | None) -> dict[str, Any]:
+    """The fields of a finding that follow from its outline in the stored matrix."""
+    pixel = np.array(spacing_mm or (1, 1))[::-1]
+    ends = longest_axis([polygon * pixel for polygon in stored])
+    return {
+        "outline": [polygon.round(1).tolist() for polygon in stored],
+        "long_axis": (ends / pixel).round(1).tolist(),
+        "diameter_mm": spacing_mm and round(math.dist(*ends), 1),
+    }
 
 
 def _cells(box: Boxes, size: NDArray[np.int_], reach: float) -> tuple[slice, slice]:

@@ -7,7 +7,8 @@ import numpy as np
 from cemnode.analysis.results import Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
 from cemnode.imaging.breast import BreastCrop
-from cemnode.imaging.frame import Frame, Picture
+from cemnode.imaging.frame import USUAL_SPACING_MM, Frame, Picture
+from cemnode.imaging.nipple import Nipple
 from cemnode.study.grouping import View
 from cemnode.study.header import Header
 
@@ -31,6 +32,7 @@ class ImageAnalysis:
 
     bpe: Bpe
     findings: tuple[Finding, ...]  # strongest first, scored from this image alone
+    nipple: Nipple
     maps: Maps = field(repr=False)
 
 
@@ -89,4 +91,4 @@ def picture_of(breast: BreastCrop, header: Header) -> Picture:
 
 def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:
     """It only lays out captures, so a usual spacing may stand in for a missing one."""
-    return frame.extent_mm(header.spacing_mm or (0.1, 0.1))
+    return frame.extent_mm(header.spacing_mm or USUAL_SPACING_MM)

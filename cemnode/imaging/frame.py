@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Picture = NDArray[np.uint8]
 Shape = tuple[int, int]  # rows, columns
+USUAL_SPACING_MM = (0.1, 0.1)
 T = TypeVar("T", bound=np.generic)
 
 

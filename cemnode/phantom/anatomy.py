@@ -20,13 +20,19 @@ BPE_STRENGTH = (3, 12, 28, 54)
 
 @dataclass(frozen=True)
 class Lesion:
-    """An irregular enhancing mass, at the same depth in every view of its breast."""
+    """An irregular enhancing mass, at one point of the breast that each view projects."""
 
     side: str
     diameter_mm: float = 26
     depth: float = 0.5  # from the chest wall (0) to the nipple (1)
     height: float = -0.25  # from the top of the breast (-1) to the bottom (1)
     strength: float = 85  # grey levels
+    outward: float = 0.25  # from the inner edge of the breast (-1) to the outer one (1)
+
+    def across(self, gantry_degrees: float) -> float:
+        """Where a view shows it, from the top of the picture's breast (-1) to the bottom (1)."""
+        angle = np.radians(gantry_degrees)
+        return float(self.height * np.sin(angle) - self.outward * np.cos(angle))
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,13 @@ class Anatomy:
     low_energy: Field
     recombined: Field
     lesion_boxes: list[tuple[float, float, float, float]]  # as shares of the detector
+    nipple: tuple[float, float]  # x and y, likewise
 
 
-def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generator) -> Anatomy:
-    """Draw a CC or MLO view with BPE of grade `bpe`, from 0 to 3."""
+def draw_breast(
+    gantry_degrees: float, bpe: int, lesions: Sequence[Lesion], random: Generator
+) -> Anatomy:
+    """Draw a CC view (at 0 degrees) or an MLO view, with BPE of grade `bpe` from 0 to 3."""
     rows, columns = (round(side / CELL_MM) for side in DETECTOR_MM)
     y, x = np.mgrid[:rows, :columns].astype(np.float32) * CELL_MM
 
@@ -51,7 +60,7 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         smooth = cv2.resize(coarse, (columns, rows), interpolation=cv2.INTER_CUBIC)
         return np.asarray(smooth / 0.85, np.float32)
 
-    oblique = view == "MLO"
+    oblique = gantry_degrees > 0
     length = random.uniform(112, 124)
     half_height = random.uniform(92, 100)
     middle = 165 if oblique else 142
@@ -62,7 +71,8 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         body |= (
             x < 46 + 72 * np.sin(np.pi / 2 * (y / (middle + 15)) ** 1.5) ** 1.6 * length / 124
         ) & (y < middle + 15)
-    body |= np.hypot((x - length) / 4.5, (y - centre_line) / 6.5) < 1
+    from_nipple = np.hypot((x - length) / 4.5, (y - centre_line) / 6.5)
+    body |= from_nipple < 1
     # The chest wall is no skin line, and the transform ignores the border.
     under_skin = np.asarray(cv2.distanceTransform(body.view(np.uint8), cv2.DIST_L2, 5)) * CELL_MM
 
@@ -82,7 +92,7 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
         compressed *= _ramp(y - 40, 70)
     recombined = 47 + compressed * (6 + 12 * np.exp(-np.abs(under_skin - 22) / 22))
     recombined += 1.8 * texture(25) + 1.7 * fibres + 7 * vessels + 22 * skin
-    recombined += MOTTLE * texture(0.9)
+    recombined += MOTTLE * texture(0.9) + 40 * _ramp(1.1 - from_nipple, 0.4)
     # Background enhancement is a haze with fine stipple. Sharp clumps would be a lesion.
     extent = _ramp(gland_depth - 1 + BPE_EXTENT[bpe] ** 0.5, 0.75)
     stipple = 0.18 * texture(1.5) + 0.2 * texture(3.3) + 0.08 * texture(8)
@@ -91,13 +101,15 @@ def draw_breast(view: str, bpe: int, lesions: Sequence[Lesion], random: Generato
     boxes = []
     for lesion in lesions:
         dx = x - lesion.depth * length
-        dy = y - centre_line - lesion.height * half_height
+        dy = y - centre_line - lesion.across(gantry_degrees) * half_height
         mass = _mass(dx, dy, lesion.diameter_mm / 2, texture(3), random) * body
         recombined += lesion.strength * mass * (1 + 0.16 * texture(4) + 0.08 * texture(1.6))
         low_energy += 55 * mass
         left, top, width, height = cv2.boundingRect((mass > 0.4).view(np.uint8))
         boxes.append((left / columns, top / rows, (left + width) / columns, (top + height) / rows))
-    return Anatomy(body.astype(np.float32), low_energy, recombined, boxes)
+    nipple_height = np.interp(length, x[0], np.broadcast_to(centre_line, x.shape)[0])
+    nipple = length / DETECTOR_MM[1], float(nipple_height) / DETECTOR_MM[0]
+    return Anatomy(body.astype(np.float32), low_energy, recombined, boxes, nipple)
 
 
 def _mass(dx: Field, dy: Field, radius: float, ragged: Field, random: Generator) -> Field:

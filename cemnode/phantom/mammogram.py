@@ -52,6 +52,7 @@ class Exposure:
     acquired: datetime = datetime(2025, 1, 1, 9)
     spacing_mm: tuple[float, float] | None = (0.1, 0.1)
     name: str = ""  # tells repeats apart that share a time
+    gantry_degrees: float | None = None  # from the vertical
 
 
 def mammogram(
@@ -115,6 +116,9 @@ def mammogram(
     image.update(attributes)  # type: ignore[arg-type]
     if exposure.spacing_mm:
         image.ImagerPixelSpacing = [DSfloat(mm, auto_format=True) for mm in exposure.spacing_mm]
+    if exposure.gantry_degrees is not None:
+        # Positive is towards the patient's right, where the tube is for a left MLO view.
+        image.PositionerPrimaryAngle = exposure.gantry_degrees * (1 if side == "L" else -1)
     if not raw:
         image.WindowCenter = OFFSET + 255 * GAIN / 2 + 0.5
         image.WindowWidth = 255 * GAIN + 1

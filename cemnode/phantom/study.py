@@ -31,12 +31,18 @@ class Phantom:
     roles: tuple[Role, ...] = (Role.LOW_ENERGY, Role.HIGH_ENERGY, Role.RECOMBINED)
     shape: Shape = (2850, 2394)
     name: str = ""  # of the patient, from which the UIDs follow; by default from the seed
+    oblique_degrees: float = 45  # of the gantry in MLO views
+
+    def gantry_degrees(self, position: Position) -> float:
+        """The beam's angle from the vertical."""
+        return self.oblique_degrees if position.view == "MLO" else 0
 
     def anatomy(self, position: Position) -> Anatomy:
         """The breast as drawn in one of the four standard positions."""
         random = np.random.default_rng([self.seed, STANDARD_POSITIONS.index(position)])
         lesions = [lesion for lesion in self.lesions if lesion.side == position.laterality]
-        return draw_breast(position.view, BPE_LEVELS.index(self.bpe), lesions, random)
+        grade = BPE_LEVELS.index(self.bpe)
+        return draw_breast(self.gantry_degrees(position), grade, lesions, random)
 
     def lesion_boxes(self, position: Position) -> list[Box]:
         """Where the lesions truly are, in the stored matrix of that position's images."""
@@ -64,6 +70,7 @@ def simulate_study(phantom: Phantom) -> list[Dataset]:
             position.view,
             acquired,
             spacing,
+            gantry_degrees=phantom.gantry_degrees(position),
         )
         anatomy = phantom.anatomy(position)
         fields = {

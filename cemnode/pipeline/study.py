@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cemnode.analysis.aggregate import aggregate, failed
+from cemnode.analysis.lesions import find_lesions
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ImageAnalysis, ViewAnalysis
@@ -80,9 +81,10 @@ class Pipeline:
                 analysed.append((view, outcome))
             else:
                 failures.append(Omission(view.label, view.recombined, outcome))
-        views = self.models.fused(analysed)
+        views, lesions = find_lesions(self.models.fused(analysed))
         results = [view.result for view in views]
-        result = aggregate(files[0].header.study_uid, grouping, results, failures, self.models)
+        study_uid = files[0].header.study_uid
+        result = aggregate(study_uid, grouping, results, lesions, failures, self.models)
         pixels = {
             uid: digest.exact
             for uid, (best, *_) in acceptance.readable.items()

@@ -8,6 +8,7 @@ from datetime import datetime
 from cemnode.study.conflicts import apply_notes, doubt_crossed_sides, one_per_uid
 from cemnode.study.exposures import share_modifiers
 from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
+from cemnode.study.labels import view_labels
 from cemnode.study.pairing import pair
 from cemnode.study.patient import differing_attributes
 from cemnode.study.position import STANDARD_POSITIONS, Position
@@ -117,8 +118,7 @@ def _group_position(
 
     needs_low_energy = Role.LOW_ENERGY in channels
     exposures = sorted([*recombined, *without_recombined, *unknown], key=_chronological)
-    for number, image in enumerate(exposures, 1):
-        label = f"{image.position} #{number}" if len(exposures) > 1 else str(image.position)
+    for label, image in zip(view_labels(exposures), exposures, strict=True):
         low = lows.get(image.uid)
         reason = _why_unassessable(image, unassessable)
         if reason:

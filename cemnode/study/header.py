@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, time
 from enum import StrEnum
 
 from pydicom import Dataset, uid
-from pydicom.valuerep import DT
+from pydicom.valuerep import DT, TM
 
 from cemnode.study.attributes import items, number, numbers, text, texts
 from cemnode.study.patient import NOBODY, Patient
@@ -90,6 +90,8 @@ class Header:
     spacing_mm: tuple[float, float] | None  # in the breast: between rows, between columns
     acquired: datetime | None
     origins: tuple[str, ...]  # source images and irradiation events
+    gantry_degrees: float | None = field(compare=False)  # from the vertical, to either side
+    injected: time | None = field(compare=False)  # when the contrast agent was given
     series_uid: str = field(compare=False, repr=False)
     listing: Listing = field(compare=False, repr=False)
     issuer: str = field(compare=False, repr=False)  # as stated, even where `patient` leaves it out
@@ -145,6 +147,8 @@ class Header:
             spacing_mm=_spacing(dataset),
             acquired=_acquired(dataset),
             origins=tuple(sorted(origins.union(texts(dataset, "IrradiationEventUID")) - {""})),
+            gantry_degrees=_gantry_degrees(dataset),
+            injected=_injected(dataset),
             series_uid=text(dataset, "SeriesInstanceUID"),
             listing=Listing.from_dataset(dataset),
             issuer=issuer,
@@ -198,6 +202,19 @@ def _plausible_spacing(dataset: Dataset, keyword: str) -> tuple[float, float] | 
     if len(values) == 2 and all(0.005 < value < 5 for value in values):
         return values[0], values[1]
     return None
+
+
+def _gantry_degrees(dataset: Dataset) -> float | None:
+    angle = number(dataset, "PositionerPrimaryAngle")
+    return None if angle is None else abs(angle)
+
+
+def _injected(dataset: Dataset) -> time | None:
+    stamp = text(dataset, "ContrastBolusStartTime").replace(":", "")
+    try:
+        return time.fromisoformat(TM(stamp).isoformat()) if len(stamp) >= 4 else None
+    except ValueError:
+        return None
 
 
 def _acquired(dataset: Dataset) -> datetime | None:

@@ -49,7 +49,7 @@ def logged(folder, text):
 
 def check_results(objects, folder):
     (report,) = (o for o in objects if o.Modality == "SR")
-    assert re.search(r"Left breast: \d suspicious marks on L CC, L MLO", report_text(report))
+    assert re.search(r"Left breast: 1 suspicious lesion on L CC, L MLO", report_text(report))
     assert "Right breast: no mark" in report_text(report)
     assert sum(o.Modality == "OT" for o in objects) == 5
     for path in write_study([o for o in objects if o.Modality != "MG"], folder / "returned"):

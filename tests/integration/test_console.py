@@ -52,7 +52,7 @@ def test_an_admin_follows_a_study_from_waiting_to_resent(start, study, tmp_path)
         wait_for(lambda: "delayed" in node.trail(study[0]))
         page.reload()
         for text in (
-            "Left breast: 1 suspicious mark",
+            "Left breast: 1 suspicious lesion",
             "L MLO not assessed: no recombined",
             "Connection refused",
         ):

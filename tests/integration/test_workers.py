@@ -26,7 +26,7 @@ def test_a_decoder_that_crashes_or_hangs_costs_its_view_only(start, study, tmp_p
     assert "R CC: its decoding or analysis crashed" in text
     assert "R MLO: its decoding or analysis took too long" in text
     assert "Right breast: NOT ASSESSED" in text
-    assert "Left breast: 1 suspicious mark on L CC" in text
+    assert "Left breast: 1 suspicious lesion on L CC" in text
 
 
 def test_a_worker_that_stays_stopped_is_replaced(start, study, monkeypatch):

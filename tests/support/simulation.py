@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
+from types import SimpleNamespace
 
 from pydicom import dcmread
 
@@ -17,6 +18,8 @@ from cemnode.analysis.results import Bpe, Finding
 from cemnode.analysis.view import ImageAnalysis
 from cemnode.config import Config
 from cemnode.errors import ConnectionLost, Unreachable
+from cemnode.imaging.frame import Frame, Orientation
+from cemnode.imaging.nipple import Nipple
 from cemnode.net.inbox import Peer
 from cemnode.pipeline import tasks
 from cemnode.pipeline.files import ImageFile
@@ -38,7 +41,9 @@ class ReadingModels(Models):
     def analyse(self, header, recombined, low_energy):
         score = min(int(recombined.stored.max()), 999) / 1000
         finding = Finding(box=(0, 0, 2, 2), score=score, view_score=score, reported=score > 0.5)
-        return ImageAnalysis(Bpe.from_probabilities([1, 0, 0, 0]), (finding,), None)
+        maps = SimpleNamespace(frame=Frame(0, 0, *recombined.stored.shape[::-1], Orientation()))
+        unseen = Nipple(1, 0.5, certainty=0, tilt=0)
+        return ImageAnalysis(Bpe.from_probabilities([1, 0, 0, 0]), (finding,), unseen, maps)
 
 
 class InLine(tasks.WorkerState):

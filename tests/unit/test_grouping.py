@@ -48,10 +48,27 @@ def test_early_and_delayed_views_pair_by_time():
     late_le, late_rec, early_le, early_rec = (image.SOPInstanceUID for image in images)
     grouping = group(*images)
     assert partners(grouping) == {early_rec: early_le, late_rec: late_le}
-    assert [(v.label, v.recombined.uid) for v in grouping.views] == [
-        ("L CC #1", early_rec),
-        ("L CC #2", late_rec),
+    assert [view.recombined.uid for view in grouping.views] == [early_rec, late_rec]
+
+
+@pytest.mark.parametrize(
+    ("times", "injected", "labels"),
+    [
+        (["090200", "090910"], "090000", ["L CC at 2 min", "L CC at 9 min"]),
+        (["000200", "000900"], "235900.5", ["L CC at 3 min", "L CC at 10 min"]),
+        (["090200", "090910"], "000000", ["L CC", "L CC +7 min"]),
+        (["090200", "090910"], "091500", ["L CC", "L CC +7 min"]),
+        (["090200", "090910"], None, ["L CC", "L CC +7 min"]),
+        (["090200", "090210", "090900"], None, ["L CC #1", "L CC #2", "L CC +7 min"]),
+        (["090200", "150200"], None, ["L CC #1", "L CC #2"]),
+    ],
+)
+def test_a_repeated_view_is_labelled_with_its_minutes(times, injected, labels):
+    images = [
+        tiny(REC, AcquisitionDateTime=f"20250101{time}", ContrastBolusStartTime=injected)
+        for time in times
     ]
+    assert [view.label for view in group(*images).views] == labels
 
 
 def test_retakes_pair_by_shared_source_before_time():
@@ -112,7 +129,7 @@ def test_tiles_are_analysed_and_their_view_is_still_missing():
     others = [tiny(REC, *position) for position in (("R", "CC"), ("R", "MLO"), ("L", "MLO"))]
     grouping = group(*tiles, *others)
     labels = [view.label for view in grouping.views]
-    assert labels[-2:] == ["L CC (partial view) #1", "L CC (partial view) #2"]
+    assert labels[-2:] == ["L CC (partial view)", "L CC (partial view) +8 min"]
     assert list(map(str, grouping.missing_positions)) == ["L CC"]
     assert not grouping.has_standard_views
 

@@ -22,6 +22,7 @@ SPOT_COMPRESSION = "spot compression"
 MAGNIFICATION = "magnification"
 IMPLANT_DISPLACED = "implant displaced"
 CLEAVAGE = "cleavage"
+NIPPLE_IN_PROFILE = "nipple in profile"
 MODIFIERS = {
     SPOT_COMPRESSION: ("399055006", "R-102D7"),
     MAGNIFICATION: ("399163009", "R-102D6"),
@@ -33,7 +34,7 @@ MODIFIERS = {
     "rolled superior": ("415670009", "R-102C9"),
     "rolled inferior": ("414493004", "R-102CA"),
     "tangential": ("399110001", "R-102C2"),
-    "nipple in profile": ("442581004", "R-40AB3"),
+    NIPPLE_IN_PROFILE: ("442581004", "R-40AB3"),
     "anterior compression": ("441752004", "P2-00161"),
     "infra-mammary fold": ("442593008", "R-40ABE"),
     "axillary tissue": ("442580003", "R-40AB2"),
@@ -50,6 +51,28 @@ class Position:
     laterality: str
     view: str
     modifiers: tuple[str, ...] = ()
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether the breast lies as its view's name says, neither rolled nor shown in part."""
+        return set(self.modifiers) <= {NIPPLE_IN_PROFILE}
+
+    @property
+    def shows_whole_breast(self) -> bool:
+        """Whether the picture can be expected to reach from the nipple to the chest wall."""
+        return set(self.modifiers).isdisjoint({SPOT_COMPRESSION, MAGNIFICATION, PARTIAL_VIEW})
+
+    @property
+    def is_from_above(self) -> bool:
+        """Whether the beam is vertical, so that the picture runs from outer to inner."""
+        return self.view in ("CC", "FB", "XCC", "XCCL", "XCCM")
+
+    def is_oriented_by(self, directions: tuple[str, ...]) -> bool:
+        """Whether a Patient Orientation names the direction along the chest wall in this view."""
+        along_wall = set("".join(each for each in directions if each[:1] not in ("A", "P")))
+        if self.is_from_above:
+            return bool(along_wall & set("LR")) and not along_wall & set("HF")
+        return bool(along_wall & set("HF"))
 
     def __str__(self) -> str:
         name = f"{self.laterality or '?'} {self.view or '?'}"
