@@ -39,7 +39,8 @@ def trace(outline_map: Array, box: Boxes) -> Outline:
 def longest_axis(outline: Outline) -> NDArray[np.float64]:
     """The two points of an outline that are furthest apart. Both axes must have one unit."""
     points = np.concatenate(outline)
-    hull = points[cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel()]
+    corners = cv2.convexHull(points.astype(np.float32), returnPoints=False)
+    hull = points[np.asarray(corners, int).ravel()]
     distances = np.linalg.norm(hull[:, None] - hull, axis=-1)
     return hull[list(divmod(int(distances.argmax()), len(hull)))]
 

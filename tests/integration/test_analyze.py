@@ -36,7 +36,9 @@ def test_result_json_has_the_documented_shape(study, tmp_path):
     uids = [views[0][f"{role}_uid"] for role in ("low_energy", "high_energy", "recombined")]
     assert uids == [image.SOPInstanceUID for image in study[6:9]]
     strongest = max(finding["score"] for view in views for finding in view["findings"])
-    assert result["breasts"] == {"L": {"score": strongest, "bpe": result["bpe"]}}
+    (lesion,) = result["lesions"]
+    spanned = {"lesion_count": 1, "extent_mm": lesion["diameter_mm"]}
+    assert result["breasts"] == {"L": {"score": strongest, "bpe": result["bpe"], **spanned}}
     assert sum(result["bpe"]["probabilities"]) == pytest.approx(1, abs=1e-5)
     assert (len(list(folder.glob("*.dcm"))), len(list(folder.glob("*.png")))) == (4, 3)
     with Image.open(folder / "heatmap-2.png") as preview:

@@ -17,6 +17,7 @@ from cemnode.imaging.nipple import Nipple
 from cemnode.study.position import Position
 
 LENGTH = 120
+AS_HUNG = Orientation()
 SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
 
 orientations = st.builds(Orientation, st.booleans(), st.booleans(), st.booleans())
@@ -26,7 +27,7 @@ grades = st.lists(st.floats(0.01, 1), min_size=4, max_size=4).map(
 )
 
 
-def view(name, orientation=Orientation(), stated=None, tilt=0.0, certainty=1):
+def view(name, orientation=AS_HUNG, stated=None, tilt=0.0, certainty=1):
     size = (300, LENGTH) if orientation.transpose else (LENGTH, 300)
     nipple = Nipple(1, 0.5, certainty, tilt)
     return Projection(
