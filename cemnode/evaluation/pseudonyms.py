@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -55,10 +56,10 @@ class Secrets:
         has_user_secret = os.access(user_secret_file(), os.R_OK)
         return cls.open(path, user_secret_file()) if has_user_secret else cls.open(path)
 
-    @property
-    def ids(self) -> set[str]:
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
         """A public name for each secret, with which its pseudonyms start."""
-        return set(map(secret_id, self.pseudonyms("")))
+        return tuple(_keyed(key, "secret", "")[:8] for key in self.keys)
 
     def name(self, kind: str, value: str) -> str:
         """Sixteen hexadecimal digits that stand for `value`. Each `kind` has names of its own."""
@@ -67,8 +68,8 @@ class Secrets:
     def pseudonyms(self, patient_id: str) -> tuple[str, ...]:
         """The patient under each secret, as a data set stores them."""
         return tuple(
-            f"{_keyed(key, 'secret', '')[:8]}:{_keyed(key, 'training', patient_id)}"
-            for key in self.keys
+            f"{name}:{_keyed(key, 'training', patient_id)}"
+            for name, key in zip(self.ids, self.keys, strict=True)
         )
 
 
@@ -111,24 +112,33 @@ class TrainedOn:
         lines = path.read_text("utf-8").splitlines() if path.exists() else []
         if (bundle / OTHER_SITE_FILE).exists():
             return cls.of(line.partition("\t")[0] for line in lines)
-        for line in lines:
-            used = {secret_id(each) for each in line.split("\t")[1:]}
-            if used and secret_ids and used.isdisjoint(secret_ids):
-                raise SecretError(
-                    f"the patients that {bundle} learned from are named under another secret, so "
-                    "they cannot be left out. If it was trained at this site, add the line of that "
-                    "secret file to yours, and import any data set again. If it was trained "
-                    f"elsewhere, put an empty file named {OTHER_SITE_FILE} into its folder"
-                )
-        return cls.of(lines)
+        listed = cls.of(lines)
+        if secret_ids and not listed.is_known_under(secret_ids):
+            raise SecretError(other_secret_message(str(bundle)))
+        return listed
+
+    def is_known_under(self, secret_ids: Collection[str]) -> bool:
+        """Whether these secrets can recognise every patient whom it names."""
+        used = {frozenset(map(secret_id, line.split("\t")[1:])) for line in self.lines}
+        return not any(own and own.isdisjoint(secret_ids) for own in used)
 
     def has_patient(self, pseudonyms: Iterable[str]) -> bool:
         """Whether the bundle learned from the patient with these pseudonyms."""
         return not self.tags.isdisjoint(map(tag, pseudonyms))
 
 
+def other_secret_message(bundle: str) -> str:
+    """Why a bundle whose patients cannot be recognised is not scored, and what to do about it."""
+    return (
+        f"the patients that {bundle} learned from are named under another secret, so they cannot "
+        "be left out. If it was trained at this site, add the line of that secret file to yours, "
+        "and import any data set again. If it was trained elsewhere, put an empty file named "
+        f"{OTHER_SITE_FILE} into its folder"
+    )
+
+
 def _keyed(key: bytes, kind: str, value: str) -> str:
-    return hmac.new(key, f"{kind}\0{value}".encode(), "sha256").hexdigest()[:16]
+    return hmac.digest(key, f"{kind}\0{value}".encode(), "sha256").hex()[:16]
 
 
 def _create(path: Path) -> None:
