@@ -17,6 +17,7 @@ GRADES = np.arange(len(BPE_LEVELS))
 HIGH = BPE_LEVELS.index("moderate") <= GRADES
 _STEPS = np.abs(np.subtract.outer(GRADES, GRADES))
 _MATRIX = (-2, -1)
+_NUDGE = 1e-4
 # Half a patient graded rightly and half a patient graded wrongly, mostly by one step, for each
 # true grade. They stand for what a small sample happens not to show, as in Jeffreys' interval.
 _NEAR = np.where(_STEPS, 1 / _STEPS.clip(min=1) ** 2, 0)
@@ -90,8 +91,8 @@ _SHARES: dict[Measure, tuple[NDArray[np.bool_], NDArray[np.bool_]]] = {
 def estimate(measure: Measure, truth: Grades, grades: Grades, patients: ArrayLike) -> Estimate:
     """One of this module's measures with its interval.
 
-    A proportion gets Wilson's. The others get a Bayesian bootstrap of patients, which never loses
-    a rare grade, widened to allow for disagreements that the sample is too small to show.
+    A proportion gets Wilson's. The others get a Bayesian bootstrap on the effective sample size,
+    which never loses a rare grade, widened for disagreements that the sample is too small to show.
     """
     if measure in _SHARES:
         hits, counted = _SHARES[measure]
@@ -101,12 +102,16 @@ def estimate(measure: Measure, truth: Grades, grades: Grades, patients: ArrayLik
     if np.isnan(value := measure(counts)):
         return intervals.undefined(len(truth))
     numbers = intervals.numbered(patients)
+    errors = _errors(measure, truth, grades)
+    worst = len(truth) / intervals.independent_count(numbers)
+    design_effect = worst
+    if (variance := (errors**2).sum()) > 1e-12:
+        design_effect = max(1, (np.bincount(numbers, errors) ** 2).sum() / variance)
     random = np.random.default_rng(0)
-    (seen,) = _resampled(truth, [grades], numbers, random)
-    unseen = random.gamma(_UNSEEN, size=seen.shape)
+    seen = random.gamma(counts / design_effect, design_effect, (intervals.RESAMPLES, *counts.shape))
+    unseen = random.gamma(_UNSEEN, worst, seen.shape)
     if measure is balanced_accuracy:  # which is a mean over the grades that occur
         unseen *= counts.any(axis=1, keepdims=True)
-    unseen *= len(truth) / intervals.independent_count(numbers)
     bounds = np.nanpercentile([measure(seen), measure(seen + unseen)], [2.5, 97.5], axis=1)
     return intervals.estimate(value, bounds.min(), bounds.max(), len(truth))
 
@@ -119,28 +124,16 @@ def difference(
     if any(figure["value"] is None for figure in pair):
         return intervals.undefined(len(truth))
     numbers = intervals.numbered(patients)
-    resampled = _resampled(truth, [first, second], numbers, np.random.default_rng(0))
-    errors = [values - values.mean() for values in map(measure, resampled)]
+    errors = [np.bincount(numbers, _errors(measure, truth, each)) for each in (first, second)]
     size = intervals.independent_count(numbers)
     return intervals.difference(pair[0], pair[1], intervals.correlation(*errors), size)
 
 
-def _resampled(
-    truth: Grades, series: list[Grades], numbers: NDArray[np.intp], random: np.random.Generator
-) -> Floats:
-    """Confusion matrices under random weights of the patients, by series and resample."""
-    width = len(series) * _STEPS.size
-    cells = [
-        numbers * width + place * _STEPS.size + truth * len(GRADES) + grades
-        for place, grades in enumerate(series)
-    ]
-    by_patient = np.bincount(np.concatenate(cells), minlength=(numbers.max() + 1) * width)
-    by_patient = by_patient.reshape(-1, width)
-    # Patients with the same counts share one weight, so the work hardly grows with their number.
-    keys = by_patient @ np.random.default_rng(0).integers(2**40, size=width)
-    _, examples, alike = np.unique(keys, return_index=True, return_counts=True)
-    weights = random.gamma(alike, size=(intervals.RESAMPLES, len(alike)))
-    return (weights @ by_patient[examples]).reshape(-1, len(series), *_STEPS.shape).swapaxes(0, 1)
+def _errors(measure: Measure, truth: Grades, grades: Grades) -> Floats:
+    """Each observation's part in the measure's error: how it moves with a little more weight."""
+    counts = count_grades(truth, grades)
+    nudged = counts + _NUDGE * np.eye(counts.size).reshape(*counts.shape, *counts.shape)
+    return ((measure(nudged) - measure(counts)) / _NUDGE)[truth, grades]
 
 
 def _share(measure: Measure, counts: Counts) -> Any:

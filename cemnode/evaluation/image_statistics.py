@@ -16,7 +16,7 @@ def image_statistics(breast: BreastCrop) -> dict[str, float]:
     """Positive numbers by name, from the stored values at full resolution, whatever the window.
 
     `noise` is the typical detail between neighbouring pixels, and `texture` that between blocks
-    of 4 by 4. `sharpness` and `coarse_sharpness` set the detail of one scale against the next.
+    of 4 by 4. `fineness` and `sharpness` set each of those against the next coarser detail.
     A breast that is flat, or too small to measure, has none.
     """
     tiles = _tiles(breast)
@@ -33,8 +33,8 @@ def image_statistics(breast: BreastCrop) -> dict[str, float]:
     statistics = {
         "noise": of_1,
         "texture": of_4,
-        "sharpness": of_1 / of_2,
-        "coarse_sharpness": of_4 / of_8,
+        "fineness": of_1 / of_2,
+        "sharpness": of_4 / of_8,
     }
     return {name: float(f"{value:.4g}") for name, value in statistics.items()}
 

@@ -5,7 +5,7 @@ independent, so they count for less than as many patients would.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,8 +52,11 @@ def in_words(figure: Estimate, digits: int = 3) -> str:
 
 
 def numbered(patients: ArrayLike) -> NDArray[np.intp]:
-    """The patient of each observation as a number from 0, with no gaps."""
-    return np.unique(np.asarray(patients), return_inverse=True)[1]
+    """The patient of each observation as a number that is small enough to index with."""
+    names = np.asarray(patients)
+    if names.dtype == np.intp and 0 <= names.min(initial=0) <= names.max(initial=0) < 2**17:
+        return names
+    return np.unique(names, return_inverse=True)[1]
 
 
 def independent_count(numbers: NDArray[np.intp]) -> float:
@@ -93,7 +96,7 @@ def proportion_difference(first: ArrayLike, second: ArrayLike, patients: ArrayLi
     return difference(shares[0], shares[1], correlation(*errors), independent_count(numbers))
 
 
-def correlation(first: Floats, second: Floats) -> float:
+def correlation(first: NDArray[Any], second: NDArray[Any]) -> float:
     """Of two series whose means are zero. It is 0 if either never varies."""
     scale = np.sqrt((first**2).sum() * (second**2).sum())
     return float((first * second).sum() / scale) if scale > 1e-18 else 0

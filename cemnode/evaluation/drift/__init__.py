@@ -1,0 +1,1 @@
+"""Notice, without labels, that a scanner's exams have changed."""

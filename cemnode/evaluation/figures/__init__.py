@@ -1,0 +1,1 @@
+"""The figures of an evaluation, from its kept exams to tables and plots."""
