@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from cemnode.config import Config
+from cemnode.evaluation.pseudonyms import user_secret_file
 from cemnode.phantom.study import simulate_study, write_study
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import open_pipeline
@@ -17,6 +18,16 @@ from tests.support.simulation import SimulatedNode, simulated_pipeline
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_user_secret(tmp_path_factory):
+    """A fixed secret in place of the user's, so that patients are dealt into the same folds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        user_secret_file().parent.mkdir()
+        user_secret_file().write_text("0" * 64)
+        yield
 
 
 @pytest.fixture(scope="session")

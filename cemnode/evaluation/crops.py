@@ -1,11 +1,14 @@
 """The breast crops that outlive an exam's DICOM files, and where they lay in those files."""
 
+import hashlib
+
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
 
 from cemnode.analysis.boxes import Boxes
-from cemnode.imaging.frame import Frame, Orientation, Shape
+from cemnode.imaging.breast import BreastCrop
+from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
 from cemnode.study.header import ImageKind
 from cemnode.study.position import Position
 from cemnode.study.roles import Role
@@ -30,6 +33,7 @@ class KeptView(BaseModel):
     frame: Frame  # the crop's place in the stored matrix
     spacing_mm: tuple[float, float] | None  # of the stored matrix
     orientation: tuple[str, ...] = ()  # Patient Orientation
+    gantry_degrees: float | None = None
     shape: Shape
     digest: str  # names the view in `trained-on.txt`
     # By role, the grey that the image's own window showed for each grey of the crop.
@@ -51,6 +55,11 @@ class KeptView(BaseModel):
         """The crop's height and width, if the image stated its pixel spacing."""
         return self.frame.extent_mm(self.spacing_mm) if self.spacing_mm else None
 
+    def without_low_energy(self) -> "KeptView":
+        """The same view with its REC crop alone."""
+        displayed = {Role.RECOMBINED: self.displayed[Role.RECOMBINED]}
+        return self.model_copy(update={"low_energy_uid": None, "displayed": displayed})
+
     def points_to_crop(self, points: ArrayLike) -> np.ndarray:
         """x, y points of the stored matrix, such as an outline's, in the crop's pixels."""
         return self._hung.points_to_stored(self.frame.points_from_stored(points))
@@ -71,3 +80,13 @@ class KeptView(BaseModel):
 def hanging(side: str) -> Orientation:
     """How a breast that is hung as usual differs from one with the chest wall on the left."""
     return Orientation(mirror=side == "R")
+
+
+def hung(breast: BreastCrop, side: str) -> Picture:
+    """The breast at full resolution, hung as usual."""
+    return np.ascontiguousarray(hanging(side).undo(breast.frame.orientation.apply(breast.pixels)))
+
+
+def picture_digest(picture: Picture) -> str:
+    """What `trained-on.txt` lists for a REC image, from its `hung` breast as it is displayed."""
+    return hashlib.sha256(picture.tobytes()).hexdigest()[:16]

@@ -29,7 +29,7 @@ class ExamState(StrEnum):
 
 
 class Pathology(StrEnum):
-    """What a breast proved to have, from the least to the most severe."""
+    """What a breast proved to have. A high-risk lesion counts as benign."""
 
     NORMAL = "normal"
     BENIGN = "benign"
@@ -147,7 +147,7 @@ class Exam(NamedTuple):
     age: int | None = None  # in years
     issuer: str = ""  # of the Patient ID
     accession: str = ""
-    version: int = 0  # under which its result was issued; 0 if it never was
+    version: int = 0  # under which its result was issued; 0 if it was analysed to be kept only
     kept_at: float = 0
     refused: tuple[RefusedView, ...] = ()
     # These two have an entry for each view whose crops are made.

@@ -6,20 +6,31 @@ from datetime import date
 from enum import Enum, auto
 from typing import NamedTuple
 
-from cemnode.evaluation.exams import SIDES, Exam, Pathology
+from cemnode.evaluation.exams import Exam, Pathology
+from cemnode.evaluation.sheets.diagnoses import Diagnosis, worst
+from cemnode.evaluation.sheets.identifiers import loose_id
 
-_SEVERITY = {pathology: rank for rank, pathology in enumerate(Pathology)}
+_PATHOLOGIES = {
+    Diagnosis.NORMAL: Pathology.NORMAL,
+    Diagnosis.BENIGN: Pathology.BENIGN,
+    Diagnosis.HIGH_RISK: Pathology.BENIGN,
+    Diagnosis.MALIGNANT: Pathology.MALIGNANT,
+}
 
 
-class Outcome(NamedTuple):
-    """What a sheet says of one breast. It needs a Patient ID or an accession number."""
+class KeptOutcome(NamedTuple):
+    """What a sheet said of one breast of one patient."""
 
-    patient_id: str
-    accession: str
-    side: str  # L or R, or empty if the sheet gave none
-    day: date | None
-    pathology: Pathology
-    is_follow_up: bool = False  # it rests on time without a cancer, and not on tissue
+    patient_id: str  # as in the sheet
+    side: str
+    diagnosis: Diagnosis
+    day: date | None = None  # of the biopsy or the follow-up
+    is_follow_up: bool = False
+    # Any of these three names the exam, however far it lies from `day`.
+    study_uid: str = ""
+    accession: str = ""
+    study_date: date | None = None
+    is_verbatim: bool = False  # the sheet kept leading zeros, so 7 is not 007 if both are known
 
 
 class Window(NamedTuple):
@@ -34,59 +45,47 @@ class Fit(Enum):
     """How an outcome relates to the kept exams."""
 
     ONE = auto()
-    NEAREST = auto()  # several fit, and it counts for the one nearest before its date
+    NEAREST = auto()  # several fit, and it counts for the last one before its date
     SEVERAL = auto()  # it counts for none
+    SEVERAL_PATIENTS = auto()
     NO_PATIENT = auto()
-    NO_ACCESSION = auto()  # its patient has exams, but none with this accession number
+    NOT_NAMED = auto()  # its patient has exams, but not the one that it names
     OUTSIDE_WINDOW = auto()
     TOO_EARLY = auto()  # a follow-up
 
 
-def patient_key(identifier: str) -> str:
-    """What remains of an ID or an accession number whatever a spreadsheet did to it."""
-    return identifier.lstrip("0") or identifier[:1]
-
-
 class Matcher:
-    """Finds the one exam that an outcome counts for."""
+    """Finds the one exam that an outcome counts for. It needs all exams of each patient."""
 
     def __init__(self, exams: Iterable[Exam], window: Window) -> None:
         self._window = window
-        self._by_patient: dict[str, list[Exam]] = defaultdict(list)
-        self._by_accession: dict[str, list[Exam]] = defaultdict(list)
+        self._by_id: dict[str, list[Exam]] = defaultdict(list)
+        self._keys: dict[str, str] = {}  # `loose_id` takes longer than all the rest
         for exam in exams:
-            self._by_patient[patient_key(exam.patient_id)].append(exam)
-            self._by_accession[patient_key(exam.accession)].append(exam)
+            key = self._keys[exam.patient_id] = loose_id(exam.patient_id)
+            self._by_id[key].append(exam)
 
-    def match(self, outcome: Outcome) -> tuple[Fit, Exam | None]:
-        """An accession number names its exam whatever the date. Otherwise the date chooses."""
-        if outcome.patient_id:
-            exams = self._by_patient.get(patient_key(outcome.patient_id), [])
-            exams = [exam for exam in exams if exam.patient_id == outcome.patient_id] or exams
-        else:
-            exams = self._by_accession.get(patient_key(outcome.accession), [])
-        if not exams:
+    def match(self, outcome: KeptOutcome) -> tuple[Fit, Exam | None]:
+        """How the outcome fits, and its exam if it counts for one."""
+        patient_id = outcome.patient_id
+        if not (exams := self._by_id.get(self._keys.get(patient_id) or loose_id(patient_id))):
             return Fit.NO_PATIENT, None
-        if outcome.accession:
-            key = patient_key(outcome.accession)
-            exams = [exam for exam in exams if patient_key(exam.accession) == key]
-            exams = [exam for exam in exams if exam.accession == outcome.accession] or exams
-            if not exams:
-                return Fit.NO_ACCESSION, None
+        if len(exams) > 1 and (outcome.is_verbatim or not patient_id.isdigit()):
+            exams = [exam for exam in exams if exam.patient_id == patient_id] or exams
+        is_named = bool(outcome.study_uid or outcome.accession or outcome.study_date)
+        if is_named and not (exams := [exam for exam in exams if _is_named(exam, outcome)]):
+            return Fit.NOT_NAMED, None
         if len(exams) > 1 and _are_of_several_patients(exams):
-            return Fit.SEVERAL, None
-        if outcome.day:
-            return self._by_date(outcome, outcome.day, exams)
-        return (Fit.ONE, exams[0]) if len(exams) == 1 else (Fit.SEVERAL, None)
-
-    def _by_date(self, outcome: Outcome, day: date, exams: list[Exam]) -> tuple[Fit, Exam | None]:
+            return Fit.SEVERAL_PATIENTS, None
+        if not (day := outcome.day):
+            return _only(exams, Fit.ONE)
         window = self._window
-        rests_on_time = outcome.is_follow_up and outcome.pathology is not Pathology.MALIGNANT
-        if rests_on_time:
-            exams = [exam for exam in exams if (day - exam.day).days >= window.follow_up]
-            if not exams:
+        if outcome.is_follow_up and outcome.diagnosis is not Diagnosis.MALIGNANT:
+            fitting = [exam for exam in exams if (day - exam.day).days >= window.follow_up]
+            # A follow-up with the date of an exam, and no exam before, is dated by that exam.
+            if not (exams := fitting or [exam for exam in exams if exam.day == day]):
                 return Fit.TOO_EARLY, None
-        elif not outcome.accession:
+        elif not is_named:
             exams = [e for e in exams if -window.before <= (day - e.day).days <= window.after]
             if not exams:
                 return Fit.OUTSIDE_WINDOW, None
@@ -94,39 +93,48 @@ class Matcher:
             return Fit.ONE, exams[0]
         days = [exam.day for exam in exams]
         nearest = max((each for each in days if each <= day), default=min(days))
-        if days.count(nearest) > 1:
-            return Fit.SEVERAL, None
-        return Fit.NEAREST, exams[days.index(nearest)]
+        return _only([exam for exam in exams if exam.day == nearest], Fit.NEAREST)
 
 
-def with_outcomes(exams: Sequence[Exam], outcomes: Iterable[Outcome], window: Window) -> list[Exam]:
-    """`exams` with their `outcomes` filled. Each patient's exams must all be among them."""
+def with_outcomes(
+    exams: Sequence[Exam], outcomes: Sequence[KeptOutcome], window: Window
+) -> Sequence[Exam]:
+    """`exams` with their `outcomes`: for each breast, the most serious of those that count for it.
+
+    One that is inconclusive leaves the breast unknown, unless another shows a cancer.
+    """
+    if not outcomes:
+        return exams
     matcher = Matcher(exams, window)
-    matched: dict[str, list[Outcome]] = defaultdict(list)
+    diagnoses: dict[str, dict[str, Diagnosis]] = defaultdict(dict)
     for outcome in outcomes:
         if exam := matcher.match(outcome)[1]:
-            matched[exam.study_uid].append(outcome)
-    return [
-        exam._replace(outcomes=by_breast(own)) if (own := matched.get(exam.study_uid)) else exam
-        for exam in exams
-    ]
+            own = diagnoses[exam.study_uid]
+            if other := own.get(outcome.side):
+                own[outcome.side] = worst([other, outcome.diagnosis]) or other
+            else:
+                own[outcome.side] = outcome.diagnosis
+
+    def with_own(exam: Exam) -> Exam:
+        own = diagnoses[exam.study_uid].items()
+        return exam._replace(outcomes={s: _PATHOLOGIES[d] for s, d in own if d in _PATHOLOGIES})
+
+    return [with_own(exam) if exam.study_uid in diagnoses else exam for exam in exams]
 
 
-def by_breast(outcomes: Sequence[Outcome]) -> dict[str, Pathology]:
-    """The most severe of one exam's outcomes, by side.
+def _is_named(exam: Exam, outcome: KeptOutcome) -> bool:
+    if outcome.study_uid:
+        return exam.study_uid == outcome.study_uid
+    if accession := outcome.accession:
+        return exam.accession == accession or loose_id(exam.accession) == loose_id(accession)
+    return exam.day == outcome.study_date
 
-    Without a side, "normal" holds for both breasts, and a lesion says nothing of either. While a
-    cancer has no side, neither breast counts as free of it.
-    """
-    worst: dict[str, Pathology] = {}
-    for outcome in outcomes:
-        is_for_both = not outcome.side and outcome.pathology is Pathology.NORMAL
-        for side in SIDES if is_for_both else (outcome.side,):
-            if side not in worst or _SEVERITY[outcome.pathology] > _SEVERITY[worst[side]]:
-                worst[side] = outcome.pathology
-    if worst.pop("", None) is Pathology.MALIGNANT:
-        return {side: each for side, each in worst.items() if each is Pathology.MALIGNANT}
-    return worst
+
+def _only(exams: Sequence[Exam], fit: Fit) -> tuple[Fit, Exam | None]:
+    """A study that was repeated on its day, as the first was not assessed, is not a rival."""
+    if len(exams) > 1 and len({exam.day for exam in exams}) == 1:
+        exams = [exam for exam in exams if exam.breasts]
+    return (fit, exams[0]) if len(exams) == 1 else (Fit.SEVERAL, None)
 
 
 def _are_of_several_patients(exams: Sequence[Exam]) -> bool:

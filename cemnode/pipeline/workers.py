@@ -36,10 +36,19 @@ class Workers:
         self._threads = ThreadPoolExecutor(count, "task")
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether `close` was called."""
+        return self._closing.is_set()
+
     def start(self, state: Any) -> None:
         """Each process gets a copy of `state`, and calls its `prepare`."""
         self._state = state
-        list(self._threads.map(lambda process: process.prepare(state), self._all))
+        try:
+            prepared = self._threads.map(lambda process: process.prepare(state), self._all)
+        except RuntimeError as error:
+            raise WorkersUnavailable("the node is stopping") from error
+        list(prepared)
         for process in self._all:
             self._idle.put(process)
 

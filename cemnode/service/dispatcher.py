@@ -38,6 +38,11 @@ class Dispatcher:
         self._is_stopping = False
         self.on_free: Callable[[], None] = lambda: None
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether any study is under way."""
+        return bool(self._running)
+
     def start(self, study: Study) -> bool:
         """Take up a study unless it is under way or set back. False if there is no room."""
         if self._is_stopping or len(self._running) >= self._room:

@@ -29,23 +29,34 @@ class Housekeeping:
         node = self.config.node
         data = self.data
         age = node.retention_days * 86_400
-        deleted = 0
+        evaluation = self.config.evaluation
+        deleted = exams = 0
         release_reserve(node.data_dir)
         with data.leases.taking("housekeeping") as taken:
             if taken:
                 for name in data.outbox.abandoned(self.config):
                     data.outbox.postpone(name, "it is no longer a destination", node.retry_seconds)
-                deleted = data.retention.expire(age, "retention_days" in node.model_fields_set)
+                is_explicit = "retention_days" in node.model_fields_set
+                deleted = data.retention.expire(age, is_explicit, evaluation is not None)
+                if evaluation:
+                    exams = data.retention.expire_exams(evaluation)
                 if time.monotonic() - self._swept_at > SECONDS_BETWEEN_SWEEPS:
                     self._sweep()
                 keep_reserve(node.data_dir)
         if deleted:
             log.info("deleted %d studies at the end of their retention", deleted)
-        return 0 if deleted == BATCH else min(max(age / 2, 1), LONGEST_PAUSE_SECONDS)
+        if exams:
+            log.info("deleted %d exams at the end of keep_days", exams)
+        if BATCH in (deleted, exams):
+            return 0
+        shortest = min(age, evaluation.keep_days * 86_400) if evaluation else age
+        return min(max(shortest / 2, 1), LONGEST_PAUSE_SECONDS)
 
     def _sweep(self) -> None:
         self.data.leases.remove_lapsed()
         self.data.retention.sweep(YOUNGEST_SWEPT_SECONDS)
-        for spool in (self.data.images.spool, self.data.outbox.spool):
+        if self.config.evaluation:
+            self.data.retention.expire_outcomes(self.config.evaluation)
+        for spool in (self.data.images.spool, self.data.outbox.spool, self.data.exams.spool):
             spool.remove_drafts(YOUNGEST_SWEPT_SECONDS + self.config.limits.idle_seconds)
         self._swept_at = time.monotonic()

@@ -1,12 +1,13 @@
 """Assemble the running node."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from cemnode.config import Config
+from cemnode.config.evaluation import EvaluationSettings
 from cemnode.errors import ConfigError
 from cemnode.net.destinations import sender_for
 from cemnode.net.scp import listen
@@ -15,11 +16,12 @@ from cemnode.pipeline.study import Pipeline, start_pipeline
 from cemnode.pipeline.workers import Workers
 from cemnode.service.courier import Courier
 from cemnode.service.dispatcher import Dispatcher
+from cemnode.service.evaluation.keeper import Keeper
 from cemnode.service.housekeeping import Housekeeping
 from cemnode.service.intake import Intake
 from cemnode.service.loop import Loop
 from cemnode.service.metrics import Metrics
-from cemnode.service.presence import Presence
+from cemnode.service.presence import InFlight, Presence
 from cemnode.service.processor import Processor
 from cemnode.service.scheduler import Scheduler
 from cemnode.service.stored_files import StoredFiles
@@ -79,6 +81,14 @@ def run_node(config: Config, workers: Workers) -> Iterator[Node]:
         scheduling = Loop("scheduling", scheduler.step)
         dispatcher.on_free = scheduling.wake
         stack.enter_context(scheduling)
+        if config.evaluation:
+
+            def is_busy() -> bool:
+                return dispatcher.is_busy or presence.transfers.now() != InFlight()
+
+            data.backlog.register(processor.drafter.kept_models)
+            keeping = _keeping(config, config.evaluation, data, is_busy)
+            loops.append(stack.enter_context(keeping))
 
         intake = Intake(config.limits, data, presence, pipeline, metrics, files, scheduling.wake)
         port = stack.enter_context(listen(config, intake))
@@ -96,6 +106,18 @@ def resume(config: Config, data: Store) -> None:
     data.outbox.retry_now()
     for name in data.outbox.abandoned(config):
         log.warning("results are waiting for %r, which is no longer a destination", name)
+    if not config.evaluation and (count := data.exams.count()):
+        log.warning("%d exams are still kept, and without [evaluation] none expires", count)
+
+
+@contextmanager
+def _keeping(
+    config: Config, settings: EvaluationSettings, data: Store, is_busy: Callable[[], bool]
+) -> Iterator[Loop]:
+    with closing(Workers(1)) as workers:
+        keeper = Keeper(config, settings, data, workers, is_busy)
+        with Loop("evaluation", keeper.step, workers.close) as loop:
+            yield loop
 
 
 def _couriers(config: Config, data: Store, metrics: Metrics) -> Iterator[Loop]:

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -10,6 +12,7 @@ from cemnode.analysis.results import Status, StudyResult
 from cemnode.config import Config
 from cemnode.errors import CemnodeError, StorageFault, TransientError
 from cemnode.pipeline.study import Pipeline, StudyAnalysis, crashed
+from cemnode.service.evaluation.drafting import Drafter
 from cemnode.service.metrics import Failure, Metrics, Stage
 from cemnode.service.scheduler import has_waited_enough
 from cemnode.service.stored_files import StoredFiles
@@ -17,6 +20,7 @@ from cemnode.service.versions.issuing import Issuer
 from cemnode.service.versions.planning import Plan, plan_versions
 from cemnode.service.versions.situation import Situation, situation_of
 from cemnode.store.data_folder import Store
+from cemnode.store.evaluation.keeping import ExamChange
 from cemnode.store.sql.database import CommitInDoubt
 from cemnode.store.sql.tables import Request, Study
 from cemnode.store.states import State
@@ -35,6 +39,12 @@ class Processor:
     files: StoredFiles
     metrics: Metrics
     wake_couriers: Callable[[], None]
+
+    @cached_property
+    def drafter(self) -> Drafter:
+        """Says what each conclusion means for the study's exam."""
+        may_add = self.config.evaluation is not None
+        return Drafter(self.pipeline.models, self.data.images.spool, may_add)
 
     def may_be_ready(self, study: Study) -> bool:
         """Whether to analyse a study before its quiet period is over. If not, that is recorded.
@@ -60,10 +70,18 @@ class Processor:
 
     def give_up(self, study: Study, failure: StudyResult) -> None:
         """Record that the study could not be analysed. What was issued is still shown."""
-        conclusion = Conclusion(State.FAILED, failure, is_verified=False)
+        exam = self._failed_exam(study, failure) if self.drafter.may_add else None
+        conclusion = Conclusion(State.FAILED, failure, exam=exam, is_verified=False)
         if (current := self.data.studies.history(study).current) and current.result:
             conclusion = replace(conclusion, result=current.result, note=failure.reasons[0])
         self._conclude(study, conclusion)
+
+    def _failed_exam(self, study: Study, failure: StudyResult) -> ExamChange | None:
+        for image in self.data.images.of(study):
+            with suppress(CemnodeError):
+                if image.is_cem and (file := self.files.intact(image)):
+                    return self.drafter.failure(file, failure)
+        return None
 
     def _analyse(self, study: Study) -> StudyAnalysis | None:
         try:
@@ -92,6 +110,10 @@ class Processor:
                     issuer.carry_out(plan)
             state, result = _what_to_show(study, analysis, situation, plan)
             candidate = situation.candidate
+            exam = None
+            if self.drafter.may_add or self.data.exams.has(study.uid):
+                version = issuer.versions[-1].number if plan.result else 0
+                exam = self.drafter.change(analysis, situation, plan, version)
             conclusion = Conclusion(
                 state,
                 result,
@@ -101,6 +123,7 @@ class Processor:
                 lifted=issuer.lifted,
                 copies=copies,
                 listing=candidate.analysis.subject.header.listing if candidate else None,
+                exam=exam,
             )
             if not self._conclude(study, conclusion):
                 issuer.discard()

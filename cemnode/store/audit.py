@@ -29,6 +29,8 @@ class Action(StrEnum):
     NOT_SENT = "not sent"
     DELETED = "deleted"
     ERASED = "erased"
+    IMPORTED = "imported"
+    EXPORTED = "exported"
 
 
 def record(session: Session, study_uid: str, action: Action, detail: str, uid: str = "") -> None:

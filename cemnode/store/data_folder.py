@@ -16,7 +16,9 @@ from cemnode.errors import CemnodeError
 from cemnode.store.audit import Audit
 from cemnode.store.catalogue import Catalogue
 from cemnode.store.disputes import Disputes
-from cemnode.store.evaluation.exams import Exams
+from cemnode.store.evaluation.backlog import Backlog
+from cemnode.store.evaluation.exams import SECRET_FILE, Exams
+from cemnode.store.evaluation.outcomes import Outcomes
 from cemnode.store.evaluation.reviews import Reviews
 from cemnode.store.images import Images
 from cemnode.store.leases import Leases
@@ -32,7 +34,16 @@ from cemnode.store.studies import Studies
 TOKEN_FILE = "token"
 NEW_TOKEN_FILE = "token.new"  # until the database has committed it
 RESERVE_FILE = "reserve"
-NODE_FILES = ("images", "outputs", "lock", TOKEN_FILE, SQLITE_FILE, f"{SQLITE_FILE}-wal")
+NODE_FILES = (
+    "images",
+    "outputs",
+    "crops",
+    "lock",
+    SECRET_FILE,
+    TOKEN_FILE,
+    SQLITE_FILE,
+    f"{SQLITE_FILE}-wal",
+)
 RESERVE_BYTES = 8_000_000
 
 
@@ -51,6 +62,8 @@ class Store:
     patients: Patients
     catalogue: Catalogue
     exams: Exams
+    backlog: Backlog
+    outcomes: Outcomes
     reviews: Reviews
 
 
@@ -77,11 +90,11 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             leases.end_all()
             for spool in (received, results, crops):
                 spool.remove_drafts(older_than=0)
-        retention = Retention(database, received, results)
+        retention = Retention(database, received, results, crops)
         patients = Patients(database, retention, token)
         yield Store(
             database,
-            Studies(database),
+            Studies(database, crops),
             Images(database, received, patients.is_erased),
             Disputes(database, received),
             Outbox(database, results),
@@ -91,6 +104,8 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             patients,
             Catalogue(database),
             Exams(database, crops),
+            Backlog(database, crops),
+            Outcomes(database, patients.erased_among),
             Reviews(database),
         )
 

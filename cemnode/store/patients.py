@@ -1,18 +1,26 @@
 """All that the node has of one patient: found for an export, or erased for good."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from cemnode.errors import CemnodeError
+from cemnode.evaluation.exams import Review
+from cemnode.evaluation.outcomes import KeptOutcome
+from cemnode.evaluation.sheets.identifiers import loose_id
 from cemnode.reports.kinds import WithdrawalCause
 from cemnode.reports.source import Subject
 from cemnode.store.audit import Action, record
 from cemnode.store.disputes import relist_by_images
+from cemnode.store.evaluation import outcomes
+from cemnode.store.evaluation.exams import numbered_outcomes
+from cemnode.store.evaluation.rows import REVIEW_COLUMNS, REVIEW_COUNTS, locked_exam, review_of
 from cemnode.store.history import history_of
 from cemnode.store.retention import Removal, Retention
 from cemnode.store.sql.database import Database
+from cemnode.store.sql.evaluation_tables import ExamRow, OutcomeRow, ReviewRow
 from cemnode.store.sql.locking import known, relist, reopen
 from cemnode.store.sql.tables import (
     UNDELIVERED,
@@ -26,6 +34,17 @@ from cemnode.store.sql.tables import (
     hashed,
 )
 from cemnode.study.header import Listing
+
+MAX_PADDED_DIGITS = 20
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """One patient's part of the evaluation."""
+
+    study_uids: list[str]  # of her exams
+    void_reviews: list[tuple[str, Review]]  # of images that were corrected since, by study UID
+    outcomes: list[KeptOutcome]
 
 
 @dataclass(frozen=True)
@@ -51,6 +70,16 @@ class Patients:
         with self.database.read() as session:
             return _holdings(session, patient_id, issuer)
 
+    def evaluated(self, patient_id: str, issuer: str = "") -> Evaluated:
+        """What the evaluation has of this patient."""
+        with self.database.read() as session:
+            uids = [exam.study_uid for exam in _exams(session, patient_id, issuer)]
+            theirs = select(ExamRow.study_uid, *REVIEW_COLUMNS).join(ReviewRow)
+            theirs = theirs.where(ExamRow.study_uid.in_(uids), ~REVIEW_COUNTS)
+            voided = [(uid, review_of(values)) for uid, *values in session.execute(theirs)]
+            own = outcomes.of_patient(session, patient_id)
+            return Evaluated(uids, voided, list(numbered_outcomes(session, own).values()))
+
     def erase(self, patient_id: str, by: str, issuer: str = "", force: bool = False) -> int:
         """Delete the patient's data, and discard what comes until `lift`. Returns the studies hit.
 
@@ -71,9 +100,17 @@ class Patients:
                         "wait for it, or erase it too with --force"
                     )
                 _erase(removal, holding, patient_id, by)
-            record(session, "", Action.ERASED, f"a patient with {len(holdings)} studies, by {by}")
+            uids = {holding.study.uid for holding in holdings}
+            # An exam of two patients names neither, and goes with the study of either.
+            nameless = select(ExamRow).filter_by(patient_id="").where(ExamRow.study_uid.in_(uids))
+            for exam in [*_exams(session, patient_id, issuer), *session.scalars(nameless)]:
+                uids.add(exam.study_uid)
+                if current := locked_exam(session, exam.study_uid):
+                    removal.of_exam(current, f"an erasure, by {by}")
+            session.execute(delete(OutcomeRow).where(outcomes.of_patient(session, patient_id)))
+            record(session, "", Action.ERASED, f"a patient with {len(uids)} studies, by {by}")
         self.database.erase_deleted()
-        return len(holdings)
+        return len(uids)
 
     def lift(self, patient_id: str, by: str, issuer: str = "") -> None:
         """Accept an erased patient's objects again."""
@@ -96,6 +133,21 @@ class Patients:
             return False
         theirs = select(Image.id).filter_by(patient_id=patient_id).join(Study)
         return session.scalar(theirs.where(Study.uid == study_uid)) is None
+
+    def erased_among(self, session: Session, written: Iterable[str]) -> set[str]:
+        """Those of a sheet's IDs that are an erased patient's, if leading zeros were lost."""
+        length = len(self._hash("", ""))
+        if not (
+            erased := {each[:length] for each in session.scalars(select(Erasure.patient_hash))}
+        ):
+            return set()
+
+        def spellings(text: str) -> set[str]:
+            loose = loose_id(text)
+            widths = range(len(loose), MAX_PADDED_DIGITS + 1) if loose.isdigit() else ()
+            return {text, text.upper(), loose, *map(loose.zfill, widths)}
+
+        return {t for t in written if any(self._hash(s, "") in erased for s in spellings(t))}
 
     def _hash(self, patient_id: str, issuer: str) -> str:
         """The hash of the ID, followed by one of the issuer if there is one."""
@@ -126,10 +178,22 @@ def _holdings(session: Session, patient_id: str, issuer: str) -> list[Holding]:
         own_images = [row for row in own if isinstance(row, Image)]
         own_versions = [row for row in own if isinstance(row, Version)]
         holdings.append(Holding(study, own_images, own_versions, is_shared))
-    if len(issuers) > 1 and not issuer:
+    if not issuer:
+        _check_one_issuer(issuers)
+    return holdings
+
+
+def _exams(session: Session, patient_id: str, issuer: str) -> list[ExamRow]:
+    exams = session.scalars(select(ExamRow).filter_by(patient_id=patient_id).order_by(ExamRow.id))
+    own = [exam for exam in exams if not issuer or exam.issuer in (issuer, "")]
+    _check_one_issuer({exam.issuer for exam in own} - {""})
+    return own
+
+
+def _check_one_issuer(issuers: set[str]) -> None:
+    if len(issuers) > 1:
         names = " and ".join(map(repr, sorted(issuers)))
         raise CemnodeError(f"the issuers {names} both use this ID; name one with --issuer")
-    return holdings
 
 
 def _issuer(row: Image | Version) -> str:

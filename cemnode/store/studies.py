@@ -12,8 +12,11 @@ from cemnode.errors import CemnodeError
 from cemnode.reports.kinds import NoteKind
 from cemnode.store.audit import Action, record
 from cemnode.store.disputes import describe, reassess
+from cemnode.store.evaluation.keeping import ExamChange, Keeping
 from cemnode.store.history import History, history_of, memory_of
+from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
+from cemnode.store.sql.evaluation_tables import Silence
 from cemnode.store.sql.locking import known, locked, relist, reopen
 from cemnode.store.sql.tables import (
     UNDELIVERED,
@@ -25,6 +28,7 @@ from cemnode.store.sql.tables import (
     Result,
     Study,
     Version,
+    hashed,
 )
 from cemnode.store.states import State
 from cemnode.study.disputes import Copy
@@ -43,6 +47,7 @@ class Conclusion:
     lifted: Collection[int] = ()  # the numbers of earlier withdrawals that a new result overrides
     copies: Mapping[str, Copy] = field(default_factory=dict)  # what was compared, by file
     listing: Listing | None = None
+    exam: ExamChange | None = None  # None if there is no evaluation, and no exam to correct
     is_verified: bool = True  # if not, the analysis broke down and the outbox stays stopped
 
     def __str__(self) -> str:
@@ -60,6 +65,7 @@ class Studies:
     """The queue of studies."""
 
     database: Database
+    crops: Spool
 
     def find(self, uid: str) -> Study | None:
         """The study as it is now."""
@@ -102,11 +108,21 @@ class Studies:
         """Have the running node take up the study at once."""
         with self.database.write() as session:
             study = known(session, uid)
-            if request is Request.WITHDRAW and not history_of(session, study).versions:
+            has_result = study.is_kept or history_of(session, study).versions
+            if request is Request.WITHDRAW and not has_result:
                 raise CemnodeError("the node has no result of this study to withdraw")
+            if request is Request.AGAIN:
+                session.execute(delete(Silence).filter_by(study_hash=hashed(uid)))
             reopen(study, request)
             wish = "withdraw" if request is Request.WITHDRAW else f"analyse {request}"
             record(session, uid, Action.REQUESTED, f"{wish}, by {by}")
+
+    def set_silenced(self, uid: str, is_silenced: bool) -> None:
+        """Have a study, which may yet have to come, analysed for the evaluation alone; or not."""
+        with self.database.write() as session:
+            session.execute(delete(Silence).filter_by(study_hash=hashed(uid)))
+            if is_silenced:
+                session.add(Silence(study_hash=hashed(uid)))
 
     def hold_stale(self, seconds: float) -> int:
         """Hold for an admin the work that nothing has touched for so long. Returns how much.
@@ -160,8 +176,13 @@ class Studies:
                 older = update(Version).filter_by(study_id=study.id)
                 session.execute(older.values(is_sendable=False))
             session.add_all([*conclusion.versions, *conclusion.deliveries])
+            keeping = Keeping(self.database, session)
+            if conclusion.exam:
+                keeping.follow(current, conclusion.exam)
             record(session, study.uid, Action.ANALYSED, str(conclusion))
-            return True
+        for name in keeping.crop_files:
+            self.crops.remove(name)
+        return True
 
 
 def _unchanged(session: Session, study: Study, copies: Mapping[str, Copy] | None) -> Study | None:

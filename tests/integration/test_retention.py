@@ -80,7 +80,7 @@ def test_a_transcoded_copy_is_no_conflict_and_a_lost_file_can_be_sent_again(star
     node.send(study[11])
     wait_for(lambda: "will be tried again" in node.study(study[8]).note)
     node.send(study[8])
-    assert "marks on L CC, L MLO" in report_text(reports(node.settled())[-1])
+    assert "lesion on L CC, L MLO" in report_text(reports(node.settled())[-1])
 
 
 DAMAGES = {

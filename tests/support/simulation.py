@@ -25,6 +25,7 @@ from cemnode.pipeline import tasks
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline
 from cemnode.service.courier import Courier
+from cemnode.service.evaluation.keeper import Keeper
 from cemnode.service.intake import Intake
 from cemnode.service.metrics import Metrics
 from cemnode.service.node import resume
@@ -56,6 +57,22 @@ class InLine(tasks.WorkerState):
         future = Future()
         future.set_result(task(self, *arguments))
         return future
+
+
+class Background:
+    """Stands in for the worker that makes crops and runs shadows."""
+
+    def start(self, state):
+        self._state = SimpleNamespace(read=tasks.read_raster, shadows=state.shadows)
+
+    def submit(self, task, *arguments):
+        return InLine.submit(self._state, task, *arguments)
+
+
+def real_pipeline():
+    """The released models, run in this process."""
+    models = Models.read()
+    return Pipeline(models, InLine(0, models), 15)
 
 
 def simulated_pipeline():
@@ -118,20 +135,24 @@ class Pacs:
 
 
 class SimulatedNode:
-    """It has the destinations `pacs` and `archive`, of which the second takes rejection notes."""
+    """It has the destinations `pacs` and `archive`, of which the second takes rejection notes.
 
-    def __init__(self, folder, pipeline, database=()):
+    `tables` add to its configuration or replace a part, as `evaluation={}` and `destinations=[]`.
+    """
+
+    def __init__(self, folder, pipeline, database=(), **tables):
         self.pipeline = pipeline
         self.destinations = {"pacs": Pacs(), "archive": Pacs()}
         to = {"ae_title": "PACS", "host": "unused.invalid", "port": 1}
-        self.config = Config(
-            node={"data_dir": folder, "quiet_seconds": 600, **dict(database or ())},
-            destinations=[
+        settings = {
+            "node": {"data_dir": folder, "quiet_seconds": 600, **dict(database or ())},
+            "destinations": [
                 to | {"name": "pacs", "outputs": ["sr", "cad_sr"]},
                 to | {"name": "archive", "outputs": ["sr"], "rejection_notes": True},
             ],
-            limits={"free_disk_megabytes": 0},
-        )
+            "limits": {"free_disk_megabytes": 0},
+        }
+        self.config = Config(**settings | tables)
         self._running = ExitStack()
         self.restart()
 
@@ -183,6 +204,14 @@ class SimulatedNode:
             sender = self.destinations[to.name]
             Courier(to, sender, patience_seconds, self.data, self._metrics).step()
 
+    def keep(self):
+        """Make the crops, and run the shadows, of all exams for which those are due."""
+        keeper = Keeper(self.config, self.config.evaluation, self.data, Background(), lambda: False)
+        while not keeper.step():
+            pass
+
     def settle(self):
         self.analyse()
         self.deliver()
+        if self.config.evaluation:
+            self.keep()

@@ -17,6 +17,7 @@ CANNOT_WITHDRAW = (
     "a report from before the study was deleted here went out under another patient; "
     "remove it in the PACS"
 )
+KEPT_ONLY = "analysed for the evaluation alone; studies reprocess issues a result"
 
 Withdrawals = Sequence[tuple[Distribution, WithdrawalCause]]
 
@@ -32,7 +33,10 @@ class Plan:
 
 
 def plan_versions(situation: Situation) -> Plan:
-    """A result is issued exactly when its inputs have changed, or an admin asks."""
+    """A result is issued exactly when its inputs have changed, or an admin asks.
+
+    A silenced study gets one only in the place of one that proved wrong.
+    """
     candidate = situation.candidate
     if situation.request == Request.WITHDRAW:
         return Plan(_withdraw_all(situation, WithdrawalCause.ADMIN), stays_withdrawn=True)
@@ -40,7 +44,20 @@ def plan_versions(situation: Situation) -> Plan:
         return _plan_without_result(situation)
     if situation.request != Request.AGAIN and (plan := _plan_if_known(situation, candidate)):
         return plan
-    return Plan(_withdraw_others(situation, candidate), candidate, note=_warning(situation))
+    withdrawals = _withdraw_others(situation, candidate)
+    if situation.history.is_silenced and not _corrects_a_result(situation, candidate):
+        return Plan(withdrawals, note=KEPT_ONLY)
+    return Plan(withdrawals, candidate, note=_warning(situation))
+
+
+def _corrects_a_result(situation: Situation, candidate: Candidate) -> bool:
+    history = situation.history
+    earlier = history.current.inputs if history.current else history.memory.inputs
+    if earlier is None:
+        return False
+    inputs = candidate.inputs
+    is_wrong = inputs.disprove(earlier, situation.rejected) or not inputs.has_order_of(earlier)
+    return is_wrong or situation.request == Request.AGAIN
 
 
 def _warning(situation: Situation) -> str:

@@ -10,16 +10,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
 from cemnode.config.evaluation import EvaluationSettings
 from cemnode.evaluation.crops import KeptView
-from cemnode.evaluation.exams import Exam, ExamState, Pathology, RefusedView, Review, Shadow
-from cemnode.evaluation.outcomes import Outcome, Window, with_outcomes
+from cemnode.evaluation.exams import Exam, ExamState, Review, Shadow
+from cemnode.evaluation.outcomes import KeptOutcome, Window, with_outcomes
+from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.store.evaluation import rows
 from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
@@ -33,7 +33,6 @@ from cemnode.store.sql.evaluation_tables import (
 )
 from cemnode.study.roles import Role
 
-REFUSED = TypeAdapter(tuple[RefusedView, ...])
 SECRET_FILE = "secret"
 _PAGE = 200
 
@@ -68,8 +67,19 @@ class Exams:
         """The exams of these days, with their outcomes, reviews and shadows."""
         with self.database.read() as session, without_collection():
             # An outcome's exam depends on the patient's other exams, whatever their days.
-            exams = with_outcomes(load_exams(session), load_outcomes(session), window_of(settings))
+            outcomes = list(numbered_outcomes(session).values())
+            exams = with_outcomes(load_exams(session), outcomes, window_of(settings))
         return [exam for exam in exams if (first or date.min) <= exam.day <= (last or date.max)]
+
+    def count(self) -> int:
+        """How many exams are kept."""
+        with self.database.read() as session:
+            return session.execute(select(func.count(ExamRow.id))).scalar_one()
+
+    def has(self, study_uid: str) -> bool:
+        """Whether an exam of this study is kept."""
+        with self.database.read() as session:
+            return session.scalar(select(ExamRow.id).filter_by(study_uid=study_uid)) is not None
 
     def open(self, study_uid: str) -> OpenExam | None:
         """The exam of this study, if one is kept."""
@@ -130,12 +140,12 @@ def window_of(settings: EvaluationSettings) -> Window:
     return Window(before, settings.pathology_days_after, settings.follow_up_days)
 
 
-def load_outcomes(session: Session, *conditions: ColumnElement[bool]) -> list[Outcome]:
-    """The stored outcomes that meet all `conditions`."""
-    query = select(*(getattr(OutcomeRow, name) for name in Outcome._fields)).where(*conditions)
-    pathologies = {each.value: each for each in Pathology}
-    found = session.connection().execute(query).all()
-    return [Outcome(*row[:4], pathologies[row[4]], row[5]) for row in found]
+def numbered_outcomes(session: Session, *conditions: ColumnElement[bool]) -> dict[int, KeptOutcome]:
+    """The stored outcomes that meet all `conditions`, by their row's ID."""
+    query = select(OutcomeRow.id, *(getattr(OutcomeRow, name) for name in KeptOutcome._fields))
+    diagnoses = {each.value: each for each in Diagnosis}
+    found = session.connection().execute(query.where(*conditions).order_by(OutcomeRow.id)).all()
+    return {row[0]: KeptOutcome(row[1], row[2], diagnoses[row[3]], *row[4:]) for row in found}
 
 
 def load_exams(session: Session, *conditions: ColumnElement[bool]) -> list[Exam]:
@@ -157,7 +167,7 @@ def load_exams(session: Session, *conditions: ColumnElement[bool]) -> list[Exam]
         breasts = rows.breasts_of(scores)
         shadows[exam_id][name] = Shadow(models[detector], models[classifier], breasts, bpe)
     states = {state.value: state for state in ExamState}
-    refused = cache(REFUSED.validate_json)
+    refused = cache(rows.REFUSED.validate_json)
     exams = [
         Exam(
             *row[1:4],

@@ -1,7 +1,8 @@
 """Turn the records of an evaluation into columns, and back."""
 
+import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
 from sqlalchemy import select
@@ -9,14 +10,16 @@ from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import Lesion, StudyResult
 from cemnode.evaluation.crops import KeptView
-from cemnode.evaluation.exams import Breast, Grade, KeptModel, Region, Review, Verdict
+from cemnode.evaluation.exams import Breast, Grade, KeptModel, RefusedView, Region, Review, Verdict
 from cemnode.store.sql.database import Database
-from cemnode.store.sql.evaluation_tables import ExamRow, ModelRow, ReviewRow, Scored
+from cemnode.store.sql.evaluation_tables import ExamDetail, ExamRow, ModelRow, ReviewRow, Scored
+from cemnode.study.position import Position
 
 PREFIXES = {"R": "right", "L": "left"}
 VIEWS = TypeAdapter(tuple[KeptView, ...])
 VERDICTS = TypeAdapter(tuple[Verdict, ...])
 REGIONS = TypeAdapter(tuple[Region, ...])
+REFUSED = TypeAdapter(tuple[RefusedView, ...])
 NO_ITEMS = "[]"
 
 REVIEW_COLUMNS = (
@@ -33,6 +36,20 @@ REVIEW_COLUMNS = (
     ReviewRow.left_birads,
 )
 REVIEW_COUNTS = (ReviewRow.exam_id == ExamRow.id) & (ReviewRow.pictures == ExamRow.pictures)
+
+
+class Source(NamedTuple):
+    """The received files that a view's crops are made from, by their names in the spool."""
+
+    label: str
+    position: Position
+    pixels: str  # the digest of the REC image's stored values
+    recombined: str
+    low_energy: str | None = None
+    low_energy_uid: str | None = None
+
+
+SOURCES = TypeAdapter(tuple[Source, ...])
 
 
 class Summary(BaseModel):
@@ -79,6 +96,15 @@ def set_scores(row: Scored, result: StudyResult | None) -> None:
             setattr(row, f"{prefix}_{name}", getattr(breasts.get(side), name, None))
 
 
+def set_views(exam: ExamRow, detail: ExamDetail, views: Sequence[KeptView]) -> None:
+    """Record which crops the exam has now. No more are due, and its shadows are."""
+    detail.views = VIEWS.dump_json(tuple(views)).decode()
+    exam.digests = " ".join(view.digest for view in views)
+    exam.statistics = json.dumps([view.statistics for view in views], separators=(",", ":"))
+    exam.crops_due_at = None
+    exam.shadows_due = bool(views)
+
+
 def review_of(values: Sequence[Any]) -> Review:
     """The review in the values of `REVIEW_COLUMNS`."""
     reader, is_blind, is_finished, verdicts, missed, version, graded_at, *graded = values
@@ -104,10 +130,14 @@ def model_id(database: Database, session: Session, model: KeptModel) -> int:
     known = select(ModelRow.id).filter_by(digest=model.digest)
     if (found := session.scalar(known)) is not None:
         return found
-    lines = None if model.trained_on is None else "\n".join(sorted(model.trained_on))
-    values = model._asdict() | {"trained_on": lines}
+    values = model._asdict() | {"trained_on": trained_on_text(model)}
     session.execute(database.insert(ModelRow).values(values).on_conflict_do_nothing())
     return session.execute(known).scalar_one()
+
+
+def trained_on_text(model: KeptModel) -> str | None:
+    """The model's `trained_on` as its row holds it."""
+    return None if model.trained_on is None else "\n".join(sorted(model.trained_on))
 
 
 def models_by_id(session: Session) -> dict[int | None, KeptModel]:

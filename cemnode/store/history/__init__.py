@@ -11,6 +11,7 @@ from cemnode.analysis.results import StudyResult
 from cemnode.reports.kinds import Issued, NoteKind, OutputKind, WithdrawalCause
 from cemnode.reports.source import Subject
 from cemnode.store.history.inputs import Inputs, ViewInput, patient_hash
+from cemnode.store.sql.evaluation_tables import Silence
 from cemnode.store.sql.tables import (
     Delivery,
     DeliveryState,
@@ -72,6 +73,7 @@ class History:
 
     memory: Memory
     versions: list[PastVersion]
+    is_silenced: bool = False  # the study was fetched for the evaluation alone
 
     @property
     def version(self) -> int:
@@ -100,11 +102,16 @@ def memory_of(session: Session, study_uid: str) -> Memory:
     return Memory.model_validate_json(buried) if buried else Memory()
 
 
+def is_silenced(session: Session, study_uid: str) -> bool:
+    """Whether the study gets a new result only to correct one that was issued."""
+    return session.scalar(select(Silence.id).filter_by(study_hash=hashed(study_uid))) is not None
+
+
 def history_of(session: Session, study: Study) -> History:
     """All that was ever issued for `study`."""
     versions = select(Version).filter_by(study_id=study.id).order_by(Version.number)
     past = [_past(session, study, version) for version in session.scalars(versions).all()]
-    return History(memory_of(session, study.uid), past)
+    return History(memory_of(session, study.uid), past, is_silenced(session, study.uid))
 
 
 def bury(session: Session, study: Study, forget: bool) -> None:

@@ -50,20 +50,23 @@ class ExamRow(Scored):
     day: Mapped[date] = mapped_column(index=True)
     age: Mapped[int | None]
     scanner: Mapped[str]
+    scanner_model: Mapped[str]  # `scanner` without what names the very device
     software: Mapped[str]
     state: Mapped[str]
+    withdrawal: Mapped[str | None]  # its `WithdrawalCause`, if it is withdrawn
     version: Mapped[int]
     kept_at: Mapped[float] = mapped_column(index=True)
-    has_files: Mapped[bool]  # the DICOM files that its result came from are still in the spool
+    # Whether the DICOM files that its result came from are still in the spool.
+    has_files: Mapped[bool] = mapped_column(default=True)
     # Since when its crops have been due. Until they are made, retention spares its files.
     crops_due_at: Mapped[float | None] = mapped_column(index=True)
-    shadows_due: Mapped[bool] = mapped_column(index=True)
+    shadows_due: Mapped[bool] = mapped_column(default=False, index=True)
     pictures: Mapped[str]  # a hash of its analysed images and their positions; empty without any
     marks: Mapped[str]  # a hash of `pictures` and the lesions on them
-    refused: Mapped[str]  # JSON: its `RefusedView`s
-    digests: Mapped[str]  # of its crops, with spaces between; empty until they are made
-    statistics: Mapped[str] = mapped_column(Text)  # JSON: of its crops
-    summary: Mapped[str] = mapped_column(Text)  # a `Summary`
+    refused: Mapped[str] = mapped_column(default="[]")  # JSON: its `RefusedView`s
+    digests: Mapped[str] = mapped_column(default="")  # of its crops, with spaces between
+    statistics: Mapped[str] = mapped_column(Text, default="[]")  # JSON: of its crops
+    summary: Mapped[str] = mapped_column(Text, default="{}")  # a `Summary`
 
 
 class ExamDetail(Numbered):
@@ -72,10 +75,10 @@ class ExamDetail(Numbered):
     __tablename__ = "exam_details"
 
     exam_id: Mapped[int] = mapped_column(ForeignKey("exams.id"), unique=True)
-    inputs: Mapped[str] = mapped_column(Text)  # `Inputs`
-    sources: Mapped[str] = mapped_column(Text)  # JSON: the `Source`s that crops are made from
-    views: Mapped[str] = mapped_column(Text)  # JSON: its `KeptView`s
-    result: Mapped[str] = mapped_column(Text)  # a `StudyResult`; empty once it is withdrawn
+    inputs: Mapped[str] = mapped_column(Text, default="{}")  # `Inputs`
+    sources: Mapped[str] = mapped_column(Text, default="[]")  # JSON: its `Source`s
+    views: Mapped[str] = mapped_column(Text, default="[]")  # JSON: its `KeptView`s
+    result: Mapped[str] = mapped_column(Text, default="")  # a `StudyResult`, unless withdrawn
 
 
 class Crop(Spooled):
@@ -122,17 +125,20 @@ class ShadowRow(Scored):
 
 
 class OutcomeRow(Numbered):
-    """A row of an outcome sheet. It is matched to an exam each time it is read."""
+    """A `KeptOutcome`. It is matched to an exam each time it is read."""
 
     __tablename__ = "outcomes"
 
-    patient_id: Mapped[str]  # as in the sheet, which may have lost leading zeros
-    patient_key: Mapped[str] = mapped_column(index=True)  # the same in all such spellings
-    accession: Mapped[str]
-    side: Mapped[str]  # empty if the sheet gave none
+    patient_key: Mapped[str] = mapped_column(index=True)  # the `loose_id` of `patient_id`
+    patient_id: Mapped[str]
+    side: Mapped[str]
+    diagnosis: Mapped[str]
     day: Mapped[date | None]
-    pathology: Mapped[str]
     is_follow_up: Mapped[bool]
+    study_uid: Mapped[str]
+    accession: Mapped[str]
+    study_date: Mapped[date | None]
+    is_verbatim: Mapped[bool]
     imported_at: Mapped[float]
 
 

@@ -34,12 +34,13 @@ def upgrade() -> None:
     )
     _create(
         "exams",
-        required=_of(sa.String, "study_uid patient_id issuer accession scanner software state")
+        required=_of(sa.String, "study_uid patient_id issuer accession state")
+        | _of(sa.String, "scanner scanner_model software")
         | {"day": sa.Date, "version": sa.Integer, "kept_at": sa.Double}
         | _of(sa.Boolean, "has_files shadows_due")
         | _of(sa.String, "pictures marks refused digests")
         | _of(sa.Text, "statistics summary"),
-        optional={"age": sa.Integer, "crops_due_at": sa.Double, **_SCORED},
+        optional={"age": sa.Integer, "withdrawal": sa.String, "crops_due_at": sa.Double, **_SCORED},
         unique="study_uid",
         indexed="patient_id day kept_at crops_due_at shadows_due",
     )
@@ -75,9 +76,10 @@ def upgrade() -> None:
     )
     _create(
         "outcomes",
-        required=_of(sa.String, "patient_id patient_key accession side pathology")
-        | {"is_follow_up": sa.Boolean, "imported_at": sa.Double},
-        optional={"day": sa.Date},
+        required=_of(sa.String, "patient_id patient_key side diagnosis study_uid accession")
+        | _of(sa.Boolean, "is_follow_up is_verbatim")
+        | {"imported_at": sa.Double},
+        optional=_of(sa.Date, "day study_date"),
         indexed="patient_key",
     )
     _create("silences", required={"study_hash": sa.String}, optional={}, unique="study_hash")

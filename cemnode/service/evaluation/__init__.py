@@ -1,0 +1,1 @@
+"""The running node's part in an evaluation: what it keeps, and what it does afterwards."""

@@ -1,0 +1,349 @@
+"""Kept exams follow their studies, before and after the DICOM files have gone."""
+
+import stat
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import date
+
+import cv2
+import pytest
+from sqlalchemy import MetaData, select
+
+from cemnode.config.evaluation import EvaluationSettings
+from cemnode.errors import CemnodeError
+from cemnode.evaluation.exams import Grade, Pathology
+from cemnode.evaluation.outcomes import KeptOutcome
+from cemnode.evaluation.sheets.diagnoses import Diagnosis
+from cemnode.phantom.study import DEMO, simulate_study
+from cemnode.service.housekeeping import Housekeeping
+from cemnode.store.sql.tables import Request
+from cemnode.study.reasons import ReasonCode
+from tests.support.images import LE, REC, anew, changed, note_on, on_other_side, retaken
+from tests.support.simulation import SimulatedNode, simulated_pipeline
+
+UID = "1.2.3"
+HEADER = {
+    "StudyInstanceUID": UID,
+    "PatientName": "Secretname^Eve",
+    "PatientID": "007",
+    "PatientBirthDate": "19700615",
+    "AccessionNumber": "A1",
+    "StudyDate": "20250614",
+    "Manufacturer": "Acme",
+    "ManufacturerModelName": "One",
+    "DeviceSerialNumber": "17",
+    "SoftwareVersions": ["2.1", "b"],
+}
+EVALUATION_TABLES = "exams", "exam_details", "crops", "reviews", "shadow_results", "outcomes"
+
+
+@pytest.fixture(scope="module")
+def images():
+    """LE and REC of R CC, then of L CC."""
+    phantom = replace(DEMO, shape=(356, 300), positions=DEMO.positions[::2], roles=(LE, REC))
+    return [changed(image, **HEADER) for image in simulate_study(phantom)]
+
+
+@pytest.fixture
+def open_node(tmp_path):
+    with ExitStack() as stack:
+
+        def open_node(database=(), **tables):
+            tables = {"evaluation": {}, "destinations": []} | tables
+            node = SimulatedNode(tmp_path / "data", simulated_pipeline(), database, **tables)
+            return stack.enter_context(closing(node))
+
+        yield open_node
+
+
+def send(node, *images):
+    node.receive(*images)
+    node.settle()
+
+
+def exam_of(node):
+    (exam,) = node.data.exams.load(EvaluationSettings())
+    return exam
+
+
+def crop_files(node):
+    return list(node.data.exams.spool.root.glob("??/*"))
+
+
+def review(node):
+    shown = node.data.exams.open(UID)
+    grades = {view.side: Grade(1, "2") for view in shown.views}
+    node.data.reviews.grade(UID, "ann", shown.pictures, grades)
+    accepted = {lesion.number: True for lesion in shown.result.lesions}
+    node.data.reviews.finish(UID, "ann", shown.marks, accepted)
+
+
+def import_cancer(node, patient_id="7", side="L"):
+    outcome = KeptOutcome(patient_id, side, Diagnosis.MALIGNANT, date(2025, 6, 20))
+    return node.data.outcomes.store([outcome], "me")
+
+
+def expire_files(node):
+    assert node.data.retention.expire(0, True, evaluating=True) == 1
+
+
+def stored_rows(node):
+    with node.data.database.writer.connect() as connection:
+        (schema := MetaData()).reflect(connection)
+        return {name: connection.execute(select(t)).all() for name, t in schema.tables.items()}
+
+
+def test_without_the_table_nothing_is_kept(open_node, images):
+    node = open_node(evaluation=None)
+    send(node, *images)
+    rows = stored_rows(node)
+    assert not any(rows[name] for name in (*EVALUATION_TABLES, "models"))
+    assert not node.data.exams.spool.root.exists()
+    assert node.data.retention.expire(0, True) == 0
+
+
+def test_a_silent_node_keeps_the_exam_and_loses_names_and_files(open_node, images, database):
+    node = open_node(database)
+    node.receive(*images)
+    node.analyse()
+    issued = node.data.studies.result(node.data.studies.find(UID))
+    assert node.data.retention.expire(0, True, evaluating=True) == 0  # the crops come first
+    node.keep()
+    expire_files(node)
+
+    assert not list(node.config.node.data_dir.rglob("*.dcm"))
+    assert "secretname" not in repr(stored_rows(node)).lower()
+    assert "19700615" not in repr(stored_rows(node))
+    exam = exam_of(node)
+    assert (exam.patient_id, exam.accession, exam.day) == ("007", "A1", date(2025, 6, 14))
+    assert (exam.age, exam.scanner, exam.software) == (54, "Acme One 17", "2.1, b")
+    assert (exam.state, exam.version) == ("complete", 1)
+    assert exam.breasts["L"].score == issued.breasts["L"].score
+    assert exam.detector.threshold == node.pipeline.models.detector.manifest.threshold
+    assert "cdd-cesm 1" in exam.detector.trained_on
+    assert len(exam.digests) == len(exam.statistics) == 2
+    assert exam.statistics[0]["noise"] > 0
+
+    opened = node.data.exams.open(UID)
+    assert opened.result == issued
+    assert set(opened.crops) == {(view, role) for view in ("R CC", "L CC") for role in (LE, REC)}
+    for view in opened.views:
+        path = opened.crops[view.label, REC]
+        assert cv2.imread(str(path), cv2.IMREAD_UNCHANGED).shape == view.shape
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
+
+
+def test_refused_exams_are_kept_without_scores_and_other_studies_not_at_all(open_node, images):
+    node = open_node()
+    plain = anew(images[0], StudyInstanceUID="1.9", ImageType="ORIGINAL\\PRIMARY\\")
+    send(node, images[0], plain)
+    exam = exam_of(node)
+    assert (exam.state, exam.breasts, exam.digests) == ("skipped", {}, ())
+    assert exam.refused == (("R", ReasonCode.NO_RECOMBINED),)
+
+
+def test_a_late_low_energy_image_gets_its_crop_and_a_rejected_one_loses_it(open_node, images):
+    node = open_node()
+    send(node, images[1])
+    review(node)
+    send(node, images[0])
+    assert node.data.exams.open(UID).views[0].roles == [REC, LE]
+    expire_files(node)
+    send(node, note_on(images[0]))
+    assert node.data.exams.open(UID).views[0].roles == [REC]
+    assert len(crop_files(node)) == 1
+    assert (exam_of(node).state, len(exam_of(node).reviews)) == ("complete", 1)
+
+
+def test_a_corrected_side_voids_the_review_and_leaves_the_outcome_with_its_breast(
+    open_node, images, database
+):
+    node = open_node(database)
+    send(node, images[1])
+    review(node)
+    import_cancer(node, side="L")
+    before = crop_files(node)
+    node.receive(note_on(images[1]), anew(on_other_side(images[1])))
+    node.analyse()
+    assert not any(path.exists() for path in before)
+    node.keep()
+    exam = exam_of(node)
+    assert (set(exam.breasts), exam.outcomes) == ({"L"}, {"L": Pathology.MALIGNANT})
+    assert exam.reviews == ()
+    assert len(node.data.patients.evaluated("007").void_reviews) == 1
+    review(node)
+    assert [each.is_blind for each in exam_of(node).reviews] == [False]
+
+
+def test_a_corrected_patient_keeps_the_review_and_takes_her_own_outcomes(open_node, images):
+    node = open_node()
+    send(node, images[3])
+    review(node)
+    import_cancer(node, "7", "L")
+    import_cancer(node, "8", "R")
+    send(node, changed(images[3], PatientID="8"))
+    assert (exam_of(node).state, exam_of(node).breasts, crop_files(node)) == ("withdrawn", {}, [])
+    node.data.disputes.resolve(UID, "later", "me")
+    node.settle()
+    exam = exam_of(node)
+    assert (exam.patient_id, set(exam.outcomes)) == ("8", {"R"})
+    assert [each.is_finished for each in exam.reviews] == [True]
+    node.data.patients.erase("007", "me")
+    node.settle()
+    assert (exam_of(node).patient_id, len(exam_of(node).reviews)) == ("8", 1)
+
+
+def test_a_study_of_two_patients_is_kept_under_neither(open_node, images):
+    node = open_node()
+    send(node, images[1], changed(images[3], PatientID="8"))
+    exam = exam_of(node)
+    assert (exam.state, exam.patient_id, exam.accession, exam.breasts) == ("failed", "", "", {})
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_a_withdrawal_holds_until_the_study_is_reprocessed(open_node, images, has_files):
+    node = open_node()
+    send(node, *images)
+    review(node)
+    if has_files:
+        node.data.studies.request(UID, Request.WITHDRAW, "me")
+    else:
+        expire_files(node)
+        node.data.retention.withdraw_exam(UID, "me")
+    send(node, *images, retaken(images[1]))
+    exam = exam_of(node)
+    assert (exam.state, exam.breasts, exam.reviews, crop_files(node)) == ("withdrawn", {}, (), [])
+    assert node.data.exams.open(UID).result is None
+    node.data.studies.request(UID, Request.AGAIN, "me")
+    node.settle()
+    assert set(exam_of(node).breasts) == {"L", "R"}
+
+
+@pytest.mark.parametrize(
+    ("arrival", "state", "crops"),
+    [
+        (lambda images: [images[1]], "complete", 4),
+        (lambda images: [images[1], images[3]], "complete", 4),
+        (lambda images: [changed(images[0], ImageType=["DERIVED", "PRIMARY"])], "complete", 4),
+        (lambda images: [note_on(images[1])], "withdrawn", 0),
+        (lambda images: [on_other_side(images[1])], "withdrawn", 0),
+        (lambda images: [changed(images[1], PatientID="8")], "withdrawn", 0),
+    ],
+    ids=["one view", "all REC", "no CEM", "rejected", "other side", "other patient"],
+)
+def test_what_comes_after_the_files_have_gone(open_node, images, arrival, state, crops):
+    node = open_node()
+    send(node, *images)
+    review(node)
+    expire_files(node)
+    send(node, *arrival(images))
+    exam = exam_of(node)
+    assert (exam.state, len(crop_files(node))) == (state, crops)
+    assert (len(exam.breasts), len(exam.reviews)) == ((2, 1) if crops else (0, 0))
+    expire_files(node)
+
+
+def test_corrections_reach_an_exam_after_the_table_is_removed(open_node, images):
+    node = open_node()
+    send(node, *images)
+    node.config = node.config.model_copy(update={"evaluation": None})
+    send(node, note_on(*images))
+    assert (exam_of(node).state, crop_files(node)) == ("withdrawn", [])
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_an_erasure_leaves_nothing_and_keeps_her_outcomes_out(
+    open_node, images, database, has_files
+):
+    node = open_node(database)
+    send(node, *images)
+    review(node)
+    import_cancer(node)
+    if not has_files:
+        expire_files(node)
+    assert node.data.patients.erase("007", "me") == 1
+    assert import_cancer(node).erased == {"7"}
+    rows = stored_rows(node)
+    assert not any(rows[name] for name in EVALUATION_TABLES)
+    assert crop_files(node) == []
+
+
+def test_an_erasure_asks_which_issuer_is_meant(open_node, images):
+    node = open_node()
+    for issuer in "12":
+        send(node, anew(images[1], StudyInstanceUID=f"1.{issuer}", IssuerOfPatientID=issuer))
+        expire_files(node)
+    with pytest.raises(CemnodeError, match="--issuer"):
+        node.data.patients.erase("007", "me")
+    node.data.patients.erase("007", "me", issuer="1")
+    assert exam_of(node).issuer == "2"
+
+
+def test_deleting_a_study_deletes_its_exam(open_node, images):
+    node = open_node()
+    send(node, images[1])
+    expire_files(node)
+    node.data.retention.delete(UID, "me")
+    assert (node.data.exams.count(), crop_files(node)) == (0, [])
+
+
+def test_exams_and_outcomes_go_after_keep_days(open_node, images, database, monkeypatch):
+    node = open_node(database, evaluation={"keep_days": 100})
+    send(node, *images)
+    review(node)
+    import_cancer(node)
+    import_cancer(node, "nobody")
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 99 * 86_400)
+    Housekeeping(node.config, node.data).step()
+    assert node.data.studies.find(UID) is None
+    assert (len(stored_rows(node)["outcomes"]), len(crop_files(node))) == (2, 4)
+    monkeypatch.setattr(time, "time", lambda: now + 101 * 86_400)
+    Housekeeping(node.config, node.data).step()
+    rows = stored_rows(node)
+    assert not any(rows[name] for name in EVALUATION_TABLES)
+    assert crop_files(node) == []
+
+
+def test_crops_survive_a_restart_and_those_that_were_overtaken_are_not_stored(open_node, images):
+    node = open_node()
+    node.receive(images[1])
+    node.analyse()
+    node.restart()
+    overtaken = node.data.backlog.next_crops()
+    node.keep()
+    (view,) = node.data.exams.open(UID).views
+    files = node.data.exams.spool.write([b"late", b"orphaned by a crash"])
+    node.data.backlog.store_crops(overtaken, [(view, {REC: files[0]})])
+    assert len(crop_files(node)) == 2
+    node.data.retention.sweep(0)
+    assert crop_files(node) == list(node.data.exams.open(UID).crops.values())
+
+
+def test_a_damaged_image_costs_only_its_own_crop(open_node, images):
+    node = open_node()
+    node.receive(*images)
+    node.analyse()
+    stored = node.data.images.of(node.data.studies.find(UID))
+    for row in (stored[1], stored[2]):
+        node.data.images.spool.path(row.file).write_bytes(b"x" * row.size)
+    node.keep()
+    assert set(node.data.exams.open(UID).crops) == {("L CC", REC)}
+    expire_files(node)
+
+
+def test_a_silenced_study_is_kept_and_only_a_wrong_report_is_corrected(tmp_path, images):
+    with closing(SimulatedNode(tmp_path, simulated_pipeline(), evaluation={})) as node:
+        sent = node.destinations["pacs"].objects
+        node.data.studies.set_silenced(UID, True)
+        send(node, images[1])
+        assert (sent, exam_of(node).version, len(crop_files(node))) == ([], 0, 1)
+        node.data.studies.request(UID, Request.AGAIN, "me")
+        node.settle()
+        node.data.studies.set_silenced(UID, True)
+        send(node, images[3])
+        assert ({each.version for each in sent}, len(exam_of(node).breasts)) == ({1}, 2)
+        send(node, note_on(images[1]))
+        assert {each.version for each in sent} == {1, 2}
