@@ -63,8 +63,11 @@ class Models:
         """Analyse a REC image, with its LE image if a bundle takes one. Raises `UnusableImage`."""
         stated = Orientation.from_dicom(header.orientation, header.position.laterality)
         channels = Channels.cut(recombined, low_energy, stated, header.spacing_mm)
-        breast = channels.recombined
+        return self.analyse_channels(header, channels)
 
+    def analyse_channels(self, header: Header, channels: Channels) -> ImageAnalysis:
+        """Like `analyse`, for a breast that is cut out already."""
+        breast = channels.recombined
         manifest = self.detector.manifest
         passes = findings.detect(self.detector, channels)
         found = [_finding(raw, manifest, breast) for raw in findings.suppress(passes)]
