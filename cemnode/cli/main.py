@@ -12,6 +12,7 @@ PARSERS = (
     "demo",
     "node",
     "stats",
+    "users",
 )
 
 

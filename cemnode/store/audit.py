@@ -1,7 +1,7 @@
-"""The audit trail: what was received, sent and deleted, and who was turned away."""
+"""The audit trail: what was received, sent and deleted, who saw what, and who was turned away."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -12,6 +12,8 @@ from cemnode.store.sql.database import Database
 from cemnode.store.sql.tables import Event, Refusal, hashed
 
 MAX_REFUSALS = 200  # strangers choose what is counted here
+REPEAT_SECONDS = 600  # within which the same access is one line
+_PAGE = 1000
 
 
 class Action(StrEnum):
@@ -31,6 +33,13 @@ class Action(StrEnum):
     ERASED = "erased"
     IMPORTED = "imported"
     EXPORTED = "exported"
+    ACCOUNT = "account"
+    SIGNED_IN = "signed in"
+    SIGNED_OUT = "signed out"
+    DENIED = "denied"
+    SHOWN = "shown"
+    RESULT_SHOWN = "result shown"
+    REVIEWED = "reviewed"
 
 
 def record(session: Session, study_uid: str, action: Action, detail: str, uid: str = "") -> None:
@@ -50,9 +59,33 @@ class Audit:
         with self.database.write() as session:
             record(session, study_uid, action, detail, uid)
 
+    def access(self, study_uids: Iterable[str], action: Action, user: str, detail: str) -> None:
+        """Record what a user saw or tried, unless the same line is under `REPEAT_SECONDS` old.
+
+        An empty UID stands for no study.
+        """
+        hashes = sorted({uid and hashed(uid) for uid in study_uids})
+        line = {"action": action, "user_name": user, "detail": detail}
+        now = time.time()
+        recent = select(Event.study_hash).filter_by(**line).where(Event.at > now - REPEAT_SECONDS)
+        due = set(hashes)
+        with self.database.read() as session:
+            for start in range(0, len(hashes), _PAGE):
+                page = hashes[start : start + _PAGE]
+                due -= set(session.scalars(recent.where(Event.study_hash.in_(page))))
+        if due:
+            with self.database.write() as session:
+                session.add_all(Event(at=now, study_hash=h, object_hash="", **line) for h in due)
+
+    def has(self, study_uid: str, action: Action, user: str) -> bool:
+        """Whether `access` has ever recorded this."""
+        line = {"study_hash": hashed(study_uid), "action": action, "user_name": user}
+        with self.database.read() as session:
+            return session.scalar(select(Event.id).filter_by(**line).limit(1)) is not None
+
     def events(self, study_uid: str | None = None) -> Iterator[Event]:
         """Oldest first, a page at a time, so that a slow reader holds no transaction."""
-        query = select(Event).order_by(Event.id).limit(1000)
+        query = select(Event).order_by(Event.id).limit(_PAGE)
         last = 0
         if study_uid:
             query = query.filter_by(study_hash=hashed(study_uid))

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, inspect, select
 
 from cemnode.config import NodeSettings
 from cemnode.errors import CemnodeError
+from cemnode.store.accounts import Accounts
 from cemnode.store.audit import Audit
 from cemnode.store.catalogue import Catalogue
 from cemnode.store.disputes import Disputes
@@ -60,6 +61,7 @@ class Store:
     audit: Audit
     retention: Retention
     patients: Patients
+    accounts: Accounts
     catalogue: Catalogue
     exams: Exams
     backlog: Backlog
@@ -102,6 +104,7 @@ def open_store(settings: NodeSettings, serving: bool = False) -> Iterator[Store]
             Audit(database),
             retention,
             patients,
+            Accounts(database, token),
             Catalogue(database),
             Exams(database, crops),
             Backlog(database, crops),

@@ -1,7 +1,7 @@
 """What an admin looks up: lists of studies, the detail of one, and the state of the queues."""
 
-import re
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import ColumnElement, case, func, select
 
@@ -10,6 +10,7 @@ from cemnode.store.catalogue.detail import detail_of, moment
 from cemnode.store.catalogue.lines import StudyDetail, StudyLine
 from cemnode.store.outbox import IS_CONTESTED, MAY_GO
 from cemnode.store.sql.database import Database
+from cemnode.store.sql.search import fits, is_in
 from cemnode.store.sql.tables import (
     UNDELIVERED,
     Delivery,
@@ -20,8 +21,6 @@ from cemnode.store.sql.tables import (
     Version,
 )
 from cemnode.store.states import State
-
-MAX_SEARCH_TERMS = 8
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,8 @@ class Catalogue:
     def search(self, words: str, state: State | None, limit: int, offset: int) -> list[StudyLine]:
         """Newest first. Each word is part of the name, ID, accession or date, or is the UID."""
         query = select(Study, _STATE).order_by(Study.last_received_at.desc(), Study.id.desc())
-        for word in re.findall(r"[^\s,^\0]+", words.casefold())[:MAX_SEARCH_TERMS]:
-            as_date = word.replace("-", "") if re.fullmatch(r"\d{4}-\d\d(-\d\d)?", word) else word
-            fits = Study.search_text.contains(word, autoescape=True) | (Study.uid == word)
-            query = query.where(fits | Study.study_date.startswith(as_date, autoescape=True))
+        has_word = partial(is_in, Study.search_text)
+        query = query.where(fits(words, has_word, Study.study_date, Study.uid))
         if state:
             query = query.where(_ACTIVE.get(state, Study.status == state), _STATE.in_([state]))
         with self.database.read() as session:

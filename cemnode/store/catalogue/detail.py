@@ -164,12 +164,18 @@ def _delivery_lines(session: Session, study: Study) -> list[DeliveryLine]:
     query = select(Delivery, Version.number, MAY_GO).select_from(Delivery)
     query = query.join(OutputFile).join(Version).where(Version.study_id == study.id)
     lines = []
+    sendings: dict[tuple[str, int], list[set[int]]] = {}  # the outputs of each, in order
     for each, version, may_go in session.execute(query.order_by(Delivery.destination, Delivery.id)):
+        own = sendings.setdefault((each.destination, version), [set()])
+        if each.output_id in own[-1]:
+            own.append(set())
+        own[-1].add(each.output_id)
         is_stopped = each.state == DeliveryState.PENDING and not may_go
         lines.append(
             DeliveryLine(
                 destination=each.destination,
                 version=version,
+                resend=len(own) - 1,
                 output=each.output.kind,
                 state=DeliveryState.WITHHELD if is_stopped else each.state,
                 attempts=each.attempts,

@@ -62,6 +62,7 @@ class DeliveryLine(BaseModel):
 
     destination: str
     version: int
+    resend: int  # 0 for the first sending of this version, and 1 for the first resend
     output: str
     state: str
     attempts: int

@@ -4,16 +4,14 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
-from enum import StrEnum
-from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import BPE_LEVELS, StudyResult
 from cemnode.errors import CemnodeError
 from cemnode.evaluation.exams import BIRADS, Grade, Region, Review, Verdict
+from cemnode.store.audit import Action, record
 from cemnode.store.evaluation import rows
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import ExamDetail, ExamRow, ReviewRow
@@ -29,50 +27,14 @@ class ExamChanged(ReviewError):
     """The exam was corrected, withdrawn or deleted after the reader's page was made."""
 
 
-class Progress(StrEnum):
-    """How far a reader has got with an exam."""
-
-    UNREAD = "unread"
-    GRADED = "graded"
-    FINISHED = "finished"
-
-
-class WorklistLine(NamedTuple):
-    """An exam that can be reviewed. Nothing in it tells of the result or of others' opinions."""
-
-    study_uid: str
-    patient_id: str
-    accession: str
-    day: date
-    age: int | None
-    progress: Progress
-
-
 @dataclass(frozen=True)
 class Reviews:
-    """A review counts only while the exam has the images that the reader saw."""
+    """A review counts only while the exam has the images that the reader saw.
+
+    `by` names the reader in the audit trail, if there is more to say than the name.
+    """
 
     database: Database
-
-    def worklist(
-        self, reader: str, finished: bool = False, limit: int = 100, offset: int = 0
-    ) -> tuple[list[WorklistLine], int]:
-        """A page of the exams that `reader` has `finished` or not, and how many there are in all.
-
-        Open ones come oldest first, and finished ones newest first.
-        """
-        own = rows.REVIEW_COUNTS & (ReviewRow.reader == reader)
-        is_finished = func.coalesce(ReviewRow.marks, "") == ExamRow.marks
-        query = select(ExamRow.study_uid, ExamRow.patient_id, ExamRow.accession, ExamRow.day)
-        listed = query.add_columns(ExamRow.age, ReviewRow.id).outerjoin(ReviewRow, own)
-        listed = listed.where(ExamRow.digests != "", is_finished if finished else ~is_finished)
-        order = [ReviewRow.finished_at.desc()] if finished else [ExamRow.day, ExamRow.id]
-        begun = Progress.FINISHED if finished else Progress.GRADED
-        with self.database.read() as session:
-            total = session.scalar(select(func.count()).select_from(listed.subquery())) or 0
-            page = session.execute(listed.order_by(*order).limit(limit).offset(offset))
-            lines = [(*shown, begun if review else Progress.UNREAD) for *shown, review in page]
-        return list(map(WorklistLine._make, lines)), total
 
     def of(self, study_uid: str, reader: str) -> Review | None:
         """The reader's own review. While there is none, the reader must not see the result."""
@@ -89,6 +51,7 @@ class Reviews:
         pictures: str,
         grades: Mapping[str, Grade],
         is_blind: bool = True,
+        by: str = "",
     ) -> None:
         """Store the first step, which cannot be changed later. Raises `ReviewError`.
 
@@ -121,6 +84,7 @@ class Reviews:
                 setattr(row, f"{rows.PREFIXES[side]}_bpe", grade.bpe)
                 setattr(row, f"{rows.PREFIXES[side]}_birads", grade.birads)
             session.add(row)
+            record(session, study_uid, Action.REVIEWED, f"grades, by {by or reader}")
 
     def finish(
         self,
@@ -129,6 +93,7 @@ class Reviews:
         marks: str,
         accepted: Mapping[int, bool],
         missed: Sequence[Region] = (),
+        by: str = "",
     ) -> None:
         """Store the second step, in the place of any earlier one. Raises `ReviewError`.
 
@@ -136,11 +101,11 @@ class Reviews:
         """
         with self.database.write() as session:
             exam = rows.locked_exam(session, study_uid)
-            if not (exam and exam.pictures and exam.marks == marks):
-                raise ExamChanged("the exam's result has changed; look at it again")
-            own = {"exam_id": exam.id, "reader": reader, "pictures": exam.pictures}
-            if not (row := session.scalar(select(ReviewRow).filter_by(**own))):
-                raise ReviewError("give the blind grades first")
+            own = select(ReviewRow).join(ExamRow, rows.REVIEW_COUNTS)
+            own = own.where(ExamRow.study_uid == study_uid, ReviewRow.reader == reader)
+            # One answer for both, or a blind reader could find out which `marks` is right.
+            if not (exam and (row := session.scalar(own)) and exam.marks == marks):
+                raise ExamChanged("the exam has changed, or lacks your grades; look at it again")
             result = StudyResult.model_validate_json(_detail(session, exam).result)
             _check_drawn(result, missed)
             row.verdicts = rows.VERDICTS.dump_json(_verdicts(result, accepted)).decode()
@@ -148,6 +113,7 @@ class Reviews:
             row.marks = marks
             row.version = exam.version
             row.finished_at = time.time()
+            record(session, study_uid, Action.REVIEWED, f"lesions, by {by or reader}")
 
 
 def _detail(session: Session, exam: ExamRow) -> ExamDetail:

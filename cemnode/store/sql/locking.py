@@ -7,6 +7,7 @@ from sqlalchemy import ScalarSelect, select
 from sqlalchemy.orm import Session
 
 from cemnode.errors import UnknownStudy
+from cemnode.store.sql.search import search_text
 from cemnode.store.sql.tables import OutputFile, Request, Study, Version
 from cemnode.study.header import Listing
 
@@ -49,7 +50,7 @@ def relist(study: Study, listing: Listing) -> None:
     """Change what lists show of the study, and what finds it."""
     for column, value in asdict(listing).items():
         setattr(study, column, value)
-    study.search_text = " ".join(asdict(listing).values()).casefold()  # SQLite folds ASCII only
+    study.search_text = search_text(asdict(listing).values())
 
 
 def outputs_of(study: Study) -> ScalarSelect[int]:

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, inspect
 
 from cemnode.errors import CemnodeError
 
-REVISION = "0004"
+REVISION = "0005"
 
 
 def is_current(connection: Connection) -> bool:

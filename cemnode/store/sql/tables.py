@@ -227,12 +227,14 @@ class Event(Numbered):
     """A line of the audit trail. It holds no patient data, and outlives its study."""
 
     __tablename__ = "events"
+    __table_args__ = (Index("ix_events_access", "user_name", "study_hash", "at"),)
 
     at: Mapped[float]
     study_hash: Mapped[str] = mapped_column(index=True)
     object_hash: Mapped[str]
     action: Mapped[str]
     detail: Mapped[str]
+    user_name: Mapped[str | None]  # of the console's user who saw or tried something
 
 
 class Refusal(Numbered):
