@@ -1,23 +1,26 @@
-"""What a section of the console is, and what it is built from."""
+"""What a section of the console is, and what its pages are built from."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, auto
 
-from flask import Blueprint
+from flask import Blueprint, request
 from prometheus_client import CollectorRegistry
 
 from cemnode.config import Config
 from cemnode.pipeline.study import Pipeline
 from cemnode.store.data_folder import Store
 
+PAGE_SIZE = 50
+MAX_PAGE = 1_000_000
 
-class Access(IntEnum):
-    """Who may use a section. Each level includes the ones above it."""
 
-    ANYONE = 0
-    READER = 1
-    ADMIN = 2
+class Access(Enum):
+    """Who may use a section."""
+
+    ANYONE = auto()
+    READER = auto()  # and admins
+    ADMIN = auto()
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,13 @@ class Section:
     access: Access
     menu: Mapping[str, str] = field(default_factory=dict)  # endpoints, by the words of their links
     needs_evaluation: bool = False  # it exists only with an `[evaluation]` table
+
+
+def asked_uid() -> str:
+    """The UID in the request's address."""
+    return request.args["uid"].replace("\0", "")  # PostgreSQL takes no NUL
+
+
+def asked_page() -> int:
+    """The number of the page of a list in the request's address, from 1."""
+    return min(max(request.args.get("page", 1, int), 1), MAX_PAGE)

@@ -3,22 +3,28 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from functools import partial
 from typing import Any
 
-from flask import Flask, render_template
+from flask import Flask, render_template, request
 from prometheus_client import CollectorRegistry
 from sqlalchemy.exc import OperationalError
 from waitress import create_server, wasyncore
 from werkzeug import Response
 from werkzeug.exceptions import Conflict, HTTPException, NotFound, ServiceUnavailable
+from werkzeug.local import LocalProxy
 
 from cemnode import __version__
 from cemnode.analysis.results import NOTICE
-from cemnode.config import Config
-from cemnode.console.context import Context
-from cemnode.console.guard import Guard
+from cemnode.config import Config, ConsoleSettings
+from cemnode.console.access.cookies import form_token, set_up_cookies
+from cemnode.console.access.passwords import Passwords
+from cemnode.console.access.sign_in import Sessions, account_pages, sign_in_pages
+from cemnode.console.blinding import AUDIT
+from cemnode.console.context import Access, Context, Section
+from cemnode.console.guard import Guard, page_behind
 from cemnode.console.monitoring import monitoring, why_not_ready
 from cemnode.console.sections import SECTIONS
 from cemnode.errors import CemnodeError, UnknownStudy
@@ -28,6 +34,8 @@ from cemnode.store.catalogue.detail import moment
 from cemnode.store.data_folder import Store
 
 MAX_REQUEST_BYTES = 16_000
+MAX_CONNECTIONS = 400  # each browser keeps up to six
+THREADS = 64  # more than can wait for passwords and pictures together, so /health always has one
 
 log = logging.getLogger(__name__)
 
@@ -40,17 +48,11 @@ def run_console(
     settings = config.console
     sockets: dict[int, Any] = {}
     assert settings
-    limits = {
-        "max_request_body_size": MAX_REQUEST_BYTES,
-        "max_request_header_size": MAX_REQUEST_BYTES,
-    }
-    app = _application(config, data, pipeline, registry)
+    app = _application(Context(config, data, pipeline, registry), settings)
     address = f"{settings.host}:{settings.port}"
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
     try:
-        server: Any = create_server(
-            app, sockets, host=settings.host, port=settings.port, asyncore_use_poll=True, **limits
-        )
+        server: Any = create_server(app, sockets, **_server_options(settings))
     except (OSError, ValueError) as error:
         raise CemnodeError(f"the console cannot listen on {address}: {error}") from error
     stopping = threading.Event()
@@ -72,38 +74,78 @@ def run_console(
         wasyncore.close_all(sockets)
 
 
-def _application(
-    config: Config, data: Store, pipeline: Pipeline, registry: CollectorRegistry
-) -> Flask:
+def _server_options(settings: ConsoleSettings) -> dict[str, Any]:
+    options = {
+        "host": settings.host,
+        "port": settings.port,
+        "threads": THREADS,
+        "connection_limit": MAX_CONNECTIONS,
+        "max_request_body_size": MAX_REQUEST_BYTES,
+        "max_request_header_size": MAX_REQUEST_BYTES,
+        "asyncore_use_poll": True,
+    }
+    if settings.trusted_proxy:
+        options["trusted_proxy"] = str(settings.trusted_proxy)
+        options["trusted_proxy_headers"] = "x-forwarded-for x-forwarded-proto"
+    return options
+
+
+def _application(context: Context, settings: ConsoleSettings) -> Flask:
+    config = context.config
+    data = context.data
     app = Flask(__name__)
-    assert config.console
-    Guard(app, config.console)
-    context = Context(config, data, pipeline, registry)
-    sections = [
-        s for s in SECTIONS if getattr(config, "evaluation", None) or not s.needs_evaluation
-    ]
+    app.extensions[AUDIT] = data.audit
+    set_up_cookies(app, settings, data.accounts.secret)
+    sessions = Sessions(settings, data.accounts, Passwords(settings, data))
+    sections = [each for each in SECTIONS if config.evaluation or not each.needs_evaluation]
+    sections.append(Section(lambda _: sign_in_pages(sessions), Access.ANYONE))
+    sections.append(Section(lambda _: account_pages(sessions), Access.READER))
+    access = {}
     for section in sections:
-        app.register_blueprint(section.pages(context))
-    app.jinja_env.globals["menu"] = {k: v for each in sections for k, v in each.menu.items()}
-    app.register_blueprint(monitoring(config, data, registry))
-    app.jinja_env.filters["clock"] = _clock
+        pages = section.pages(context)
+        app.register_blueprint(pages)
+        access[pages.name] = section.access
+    app.register_blueprint(monitoring(config, data, context.registry))
+    Guard(app, sessions, data.audit, access)
+
+    app.jinja_env.filters.update(clock=_clock, day=_day, person=_person)
     app.jinja_env.globals.update(
-        settings=config, notice=NOTICE, version=__version__, wording=wording
+        settings=config,
+        notice=NOTICE,
+        version=__version__,
+        wording=wording,
+        sections=sections,
+        Access=Access,
+        form_token=LocalProxy(form_token),
+        why_not_ready=partial(why_not_ready, config, data),
     )
-    app.jinja_env.globals["why_not_ready"] = lambda: why_not_ready(config, data)
-
-    @app.errorhandler(CemnodeError)
-    @app.errorhandler(HTTPException)
-    @app.errorhandler(OperationalError)
-    def explain(error: Exception) -> Response:
-        if isinstance(error, OperationalError):
-            error = ServiceUnavailable("The database does not answer.")
-        elif not isinstance(error, HTTPException):
-            error = (NotFound if isinstance(error, UnknownStudy) else Conflict)(str(error))
-        return Response(render_template("error.html", error=error), error.code, error.get_headers())
-
+    for kind in (CemnodeError, HTTPException, OperationalError):
+        app.register_error_handler(kind, _explain)
     return app
+
+
+def _explain(error: Exception) -> Response:
+    if isinstance(error, OperationalError):
+        error = ServiceUnavailable("The database does not answer.")
+    elif not isinstance(error, HTTPException):
+        error = (NotFound if isinstance(error, UnknownStudy) else Conflict)(str(error))
+    back = page_behind() if request.method == "POST" else None
+    page = render_template("error.html", error=error, back=back)
+    return Response(page, error.code, error.get_headers())
 
 
 def _clock(when: datetime | float) -> str:
     return f"{when if isinstance(when, datetime) else moment(when):%Y-%m-%d %H:%M:%S}"
+
+
+def _day(stated: date | str) -> str:
+    """A date as pages show it. A DICOM value that is no date stays as it came."""
+    with suppress(ValueError):
+        return date.fromisoformat(str(stated).replace(".", "")).isoformat()
+    return str(stated)
+
+
+def _person(name: str) -> str:
+    """A DICOM person's name in each of its scripts, with spaces between its parts."""
+    groups = [" ".join(group.replace("^", " ").split()) for group in name.split("=")]
+    return "=".join(filter(None, groups))

@@ -1,11 +1,16 @@
 """The pages about the node itself: its peers and its models."""
 
-from flask import Blueprint, render_template, request
+import time
+
+from flask import Blueprint, redirect, render_template, request, url_for
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+from werkzeug import Response
 
 from cemnode.console.context import Context
-from cemnode.net.destinations import examine
+from cemnode.console.echoes import Echoes
+
+ECHO_SECONDS = 1
 
 # A card is a researcher's text, and the console links to no other host.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image"])
@@ -19,20 +24,27 @@ def site_pages(context: Context) -> Blueprint:
     config = context.config
     data = context.data
     models = context.pipeline.models
+    echoes = Echoes(config.node.ae_title)
     bundles = [
         (each.manifest, Markup(_MARKDOWN.render(each.card())))
         for each in (models.detector, models.classifier)
     ]
 
-    @pages.route("/peers", methods=["GET", "POST"])
+    @pages.get("/peers")
     def peers() -> str:
-        echoed = config.destinations_named(request.form["echo"]) if request.method == "POST" else []
         return render_template(
             "peers.html",
-            echoes={to.name: examine(config.node.ae_title, to) for to in echoed},
+            echoes=echoes.latest(),
             unsent=data.catalogue.backlog().deliveries,
             refusals=data.audit.refusals(),
         )
+
+    @pages.post("/peers")
+    def echo() -> Response:
+        for started in [echoes.start(to) for to in config.destinations_named(request.form["echo"])]:
+            # Most answer at once, and then the next page has the answer.
+            started.done.wait(started.started_at + ECHO_SECONDS - time.time())
+        return redirect(url_for(".peers"), 303)
 
     @pages.get("/models")
     def models_in_use() -> str:

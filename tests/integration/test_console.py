@@ -1,20 +1,22 @@
 """The console, in Chromium and over plain HTTP."""
 
-import os
+import json
 import re
-from pathlib import Path
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
 from playwright.sync_api import expect
+from sqlalchemy import select
 
-from tests.support.browser import chromium
+from cemnode.store.sql.tables import Result
+from tests.support.browser import check_layout, chromium, sign_in
+from tests.support.console import CONSOLE, PASSWORD, console_of, signed_in
 from tests.support.images import changed, on_other_side, report_text, with_pixels
 from tests.support.nodes import reports
-from tests.support.peers import storescp, wait_for
+from tests.support.peers import LOOPBACK, free_port, storescp, wait_for
 
-PASSWORD = "correct hörse"
-CONSOLE = {"port": 0, "password": PASSWORD}
 ADMIN = urllib3.make_headers(basic_auth=f"admin:{PASSWORD}", basic_auth_encoding="utf-8")
 MARKUP = '<img src="x">'
 
@@ -25,44 +27,37 @@ def ask(node, path, headers=None, form=None):
         return pool.request(method, node.console + path, headers=headers, fields=form)
 
 
-def photograph(page, name):
-    if folder := os.environ.get("CEMNODE_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
-
-
 def test_an_admin_follows_a_study_from_waiting_to_resent(start, study, tmp_path):
-    node, requested = start(with_pacs=False, console=CONSOLE), []
+    node = start(with_pacs=False, console=CONSOLE)
+    requested = []
     node.send(
         *study[:10],
         changed(study[0], StudyInstanceUID="1.2", SOPInstanceUID="1.3", PatientName=MARKUP),
     )
     node.offer(study[0], sender="<b>MG2</b>")
-    expect.set_options(timeout=60_000)
-    with chromium(http_credentials={"username": "admin", "password": PASSWORD}) as page:
+    with chromium() as page:
         page.on("request", lambda request: requested.append(request.url))
-        page.goto(node.console)
+        sign_in(page, node.console, "admin", PASSWORD)
         expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
-        photograph(page, "console-studies")
+        check_layout(page, "studies")
         page.get_by_label("Search").fill("research phantom1")
         page.keyboard.press("Enter")
         expect(page.get_by_role("row")).to_have_count(2)
-        page.locator("td a").click()
+        page.get_by_role("link", name="Research").click()
+        expect(page.get_by_text("· 2025-01-01 ·")).to_be_visible()
 
         page.get_by_role("button", name="Analyse now").click()
-        wait_for(lambda: "delayed" in node.trail(study[0]))
-        page.reload()
-        for text in (
+        expect(page.get_by_role("status")).to_have_text("Queued for analysis.")
+        for text in (  # without a reload
+            "Lesion 1, left",
             "Left breast: 1 suspicious lesion",
             "L MLO not assessed: no recombined",
             "Connection refused",
         ):
             expect(page.get_by_text(text).first).to_be_visible()
-        page.wait_for_load_state()
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 900)")
-            == [True] * 4
-        )
-        photograph(page, "console-study")
+        are_drawn = "[...document.images].map(image => image.naturalWidth > 900)"
+        wait_for(lambda: page.evaluate(are_drawn) == [True] * 4)
+        check_layout(page, "study")
 
         with storescp(tmp_path / "pacs", node.pacs_port) as node.received:
             page.get_by_role("button", name="Resend to pacs").click()
@@ -74,10 +69,10 @@ def test_an_admin_follows_a_study_from_waiting_to_resent(start, study, tmp_path)
             page.get_by_role("button", name="Echo").click()
             expect(page.get_by_role("status")).to_contain_text("it answers")
         expect(page.get_by_role("cell", name="<b>MG2</b>")).to_be_visible()
-        photograph(page, "console-peers")
+        check_layout(page, "peers")
         page.get_by_role("link", name="Models").click()
         expect(page.locator("article table").first).to_be_visible()
-        photograph(page, "console-models")
+        check_layout(page, "models")
     assert all(url.startswith(node.console) for url in requested)
 
 
@@ -87,8 +82,7 @@ def test_an_admin_compares_copies_excludes_a_stray_and_withdraws(start, study):
     node.settled()
     node.send(on_other_side(study[8]))
     node.settled()
-    expect.set_options(timeout=60_000)
-    with chromium(http_credentials={"username": "admin", "password": PASSWORD}) as page:
+    with chromium() as page:
 
         def press(name):
             page.get_by_role("button", name=name).last.click()
@@ -97,25 +91,26 @@ def test_an_admin_compares_copies_excludes_a_stray_and_withdraws(start, study):
             node.settled()
             page.goto(f"{node.console}/study?uid={study[8].StudyInstanceUID}")
 
+        sign_in(page, node.console, "admin", PASSWORD)
         reopen()
         expect(page.locator(".differs")).to_contain_text("REC R CC")
         widths = "[...document.querySelectorAll('.copies img')].map(image => image.naturalWidth)"
         wait_for(lambda: all(page.evaluate(widths)))
-        photograph(page, "console-held")
+        check_layout(page, "held")
         node.send(with_pixels(study[8], study[8].pixel_array * 0))
         press("Keep copy 2")
         expect(page.get_by_text("changed since they were shown")).to_be_visible()
         reopen()
         press("Keep copy 1")
         expect(page.get_by_text("to delete", exact=True)).to_have_count(2)
-        photograph(page, "console-confirm")
+        check_layout(page, "confirm")
         assert len(node.data.images.of(node.study(study[8]))) == 4
         press("Delete the others")
 
         node.send(changed(study[2], PatientID="B", PatientName=MARKUP))
         reopen()
         expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
-        photograph(page, "console-patients")
+        check_layout(page, "patients")
         page.get_by_role("row", name="stray:").get_by_role("button", name="Exclude").click()
         reopen()
         expect(page.locator("h1 .state")).to_have_text("incomplete")
@@ -123,8 +118,81 @@ def test_an_admin_compares_copies_excludes_a_stray_and_withdraws(start, study):
         press("Withdraw it")
         reopen()
         expect(page.locator("h1 .state")).to_have_text("withdrawn")
-        photograph(page, "console-withdrawn")
+        check_layout(page, "withdrawn")
     assert "An administrator took them back" in report_text(reports(node.received())[-1])
+
+
+def test_a_page_keeps_its_focus_as_it_changes_and_its_buttons_across_a_restart(simulated, study):
+    simulated.receive(*study)
+    simulated.analyse()
+    port = free_port()
+    with chromium() as page:
+        resend = page.get_by_role("button", name="Resend to pacs")
+        with console_of(simulated, port=port) as url:
+            sign_in(page, f"{url}/study?uid={study[0].StudyInstanceUID}", "admin", PASSWORD)
+            # Its destinations take no heat maps, so the pictures are drawn on demand.
+            are_drawn = "[...document.images].map(image => image.naturalHeight)"
+            assert page.evaluate(are_drawn) == [1000] * 4
+            check_layout(page, "study-without-heat-maps")
+            resend.focus()
+            simulated.deliver()
+            expect(page.locator("h1 .state")).to_have_text("complete")
+            expect(resend).to_be_focused()
+        simulated.restart()
+        with console_of(simulated, port=port):
+            for _ in range(2):
+                with page.expect_navigation():
+                    resend.click()
+                expect(page.get_by_role("status")).to_contain_text("Queued for sending again")
+                simulated.deliver()
+            sendings = page.locator("#delivery tr", has_text="pacs").locator("[data-label=Version]")
+            expect(sendings).to_have_text(["1", "1, resend 1", "1, resend 2"])
+
+            page.evaluate("document.querySelector('#buttons [name=token]').value = 'stale'")
+            page.get_by_role("button", name="Withdraw").click()
+            expect(page.get_by_role("status")).to_contain_text("nothing was changed")
+            expect(resend).to_be_visible()
+    seen = [e.detail for e in simulated.data.audit.events() if e.action == "result shown"]
+    assert seen == [f"to admin in the console at {LOOPBACK}"]
+
+
+def test_a_hanging_destination_is_echoed_once_and_holds_up_no_page(simulated):
+    with socket.create_server((LOOPBACK, 0)) as hanging:
+        address = {"host": LOOPBACK, "port": hanging.getsockname()[1]}
+        to = simulated.config.destinations[0].model_copy(update=address)
+        simulated.config = simulated.config.model_copy(update={"destinations": (to,)})
+        with console_of(simulated) as url, ThreadPoolExecutor(8) as pool:
+            admin = signed_in(url, "admin")
+            pages = pool.map(lambda _: admin.submit("/peers", {"echo": "pacs"}), range(8))
+            assert all("waiting for its answer" in page.text for page in pages)
+            assert admin.get("/health").text == "alive\n"
+            hanging.accept()[0].close()
+            wait_for(lambda: "pacs, at " in admin.get("/peers").text)
+            hanging.setblocking(False)
+            with pytest.raises(BlockingIOError):
+                hanging.accept()
+
+
+def test_a_result_with_marks_and_no_lesions_shows_its_marks(simulated, study):
+    """As 0.3.1 stored them."""
+    simulated.receive(*study)
+    simulated.settle()
+    with simulated.data.database.write() as session:
+        row = session.scalars(select(Result)).one()
+        old = json.loads(row.content)
+        del old["lesions"], old["score"]
+        for breast in old["breasts"].values():
+            del breast["lesion_count"]
+        for view in old["views"]:
+            del view["findings"][0]["lesion"]
+        row.content = json.dumps(old)
+    with console_of(simulated) as url:
+        admin = signed_in(url, "admin")
+        asked = f"?uid={study[0].StudyInstanceUID}"
+        page = admin.get(f"/study{asked}").text
+        assert admin.get(f"/view/0{asked}").content.startswith(b"\x89PNG")
+    assert "Left breast: 2 suspicious marks" in page
+    assert "lesion" not in page.lower()
 
 
 def test_strangers_foreign_hosts_and_foreign_forms_get_nothing(start, study):

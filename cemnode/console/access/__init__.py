@@ -1,0 +1,1 @@
+"""Who is at the console: passwords, sessions, and the record of what they saw."""
