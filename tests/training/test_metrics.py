@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import auc, cohen_kappa_score, recall_score, roc_curve
 
@@ -12,22 +12,25 @@ from cemtrain.data.dataset import Case
 from cemtrain.data.lesions import merge_outlines
 from cemtrain.errors import DataError
 from cemtrain.evaluate.bpe import metrics
+from cemtrain.evaluate.bpe.readers import between_readers
 from cemtrain.evaluate.bpe.study_rules import compare_rules
-from cemtrain.evaluate.detector import marks
-from cemtrain.evaluate.detector.froc import Froc
+from cemtrain.evaluate.detector import at_threshold, marks
+from cemtrain.evaluate.detector.froc import Froc, mean_iou
 from cemtrain.evaluate.detector.roc import (
     auroc,
     auroc_against_benign,
     breast_scores,
+    sensitivity,
     specificity_at_target,
 )
-from cemtrain.evaluate.predictions import Detection, Grading, with_interval
+from cemtrain.evaluate.predictions import Detection, Grading
 from cemtrain.export.calibration import (
     calibrate_scores,
     calibrated_by_other_folds,
     operating_point,
     thresholds_from_other_folds,
 )
+from cemtrain.pages import as_text
 
 quadratic_kappa = metrics.MEASURES["kappa"]
 within_one_grade = metrics.MEASURES["within_one_grade"]
@@ -82,7 +85,8 @@ def test_auroc_is_per_breast_and_a_refused_image_is_a_miss():
 
 def test_further_foci_and_dice_count_marks_only():
     focus, missed = [80, 80, 86, 86], [0, 80, 5, 85]
-    truth = case(1, "malignant", outlines=map(corners, (focus, CANCER, missed)))
+    boxed = case(1, "malignant", outlines=map(corners, (focus, CANCER, missed)))
+    truth = case(1, "malignant", outlines=[[*each, each[0]] for each in boxed.outlines])
     boxes = np.array([CANCER, focus, missed], float)
     outlines = [[np.array(corners(box))] for box in ([0, 0, 10, 5], focus, missed)]
     scores = np.array([0.9, 0.6, 0.2])
@@ -91,6 +95,7 @@ def test_further_foci_and_dice_count_marks_only():
     # The marks cover half of the cancer's 100 pixels and the focus's 36, and not the last 25.
     assert marks.outline_dice([[image]]) == pytest.approx(2 * 86 / (86 + 161), abs=0.01)
     assert np.isnan(marks.outline_dice([[replace(image, threshold=0.95)]]))
+    assert np.isnan(marks.outline_dice([[replace(image, case=boxed)]]))
 
 
 def test_aufroc_worked_by_hand():
@@ -149,11 +154,9 @@ def test_centre_of_gravity_and_auc_worked_by_hand():
         grading([0], [0.9, 0.1, 0, 0]),  # 0 against 1/30
         grading([1], None),  # as far as it could be
     ]
-    assert metrics.mean_absolute_error([images]) == pytest.approx(
-        (1 / 3 + 0.2 + 1 / 30 + 2 / 3) / 4
-    )
+    assert metrics.MEASURES["mae"]([images]) == pytest.approx((1 / 3 + 0.2 + 1 / 30 + 2 / 3) / 4)
     # The only moderate image, at 0.3, is above one of the other three.
-    assert metrics.one_vs_rest_auc([images], 2) == pytest.approx(1 / 3)
+    assert metrics.one_vs_rest_auc(2)([images]) == pytest.approx(1 / 3)
 
 
 def test_calibration_lifts_a_timid_classifier_and_never_uses_the_judged_fold():
@@ -184,9 +187,94 @@ def test_the_calibrated_level_changes_at_the_borders(mean):
     assert Bpe.from_probabilities(probabilities).grade == np.searchsorted(borders, mean)
 
 
-def test_kappa_between_readings():
-    cases = [case(1, readings=readings) for readings in ([0, 0, 3], [3, 3, 0], [1])]
-    assert metrics.kappa_between_readings(cases) == {"1 and 2": 1, "1 and 3": -1, "2 and 3": -1}
+def read_by(patient, **grades):
+    return case(patient, readings=grades.values()).model_copy(update={"bpe_readers": list(grades)})
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 2), max_size=20), st.randoms())
+@settings(max_examples=10, deadline=None)
+def test_kappa_between_readers_follows_their_names_in_any_order(pairs, random):
+    pairs = [*pairs, (0, 1), (3, 3)]
+    cases = []
+    for patient, (shared, own) in enumerate(pairs):
+        readings = [("Ann", shared), ("Bo", shared), ("Cy", own)]
+        random.shuffle(readings)
+        cases.append(read_by(patient, **dict(readings)))
+    table = between_readers([*cases, read_by(99, Cy=2)])
+    kappas = {name: row["Cohen's kappa"]["value"] for name, row in table.items()}
+    expected = cohen_kappa_score(*zip(*pairs, strict=True))
+    assert kappas == pytest.approx(
+        {
+            "Ann and Bo": 1,
+            "Ann and Cy": expected,
+            "Bo and Cy": expected,
+            "Mean over pairs": (1 + 2 * expected) / 3,
+        },
+        abs=1e-4,
+    )
+    assert table["Ann and Bo"]["Cohen's kappa"]["interval"][0] < 1
+
+
+def test_readers_who_share_only_some_images_are_compared_on_those():
+    cases = [read_by(n, Ann=n % 4, **{"Bo" if n < 5 else "Cy": n % 4}) for n in range(12)]
+    images = {name: row["Images"] for name, row in between_readers(cases).items()}
+    assert images == {"Ann and Bo": 5, "Ann and Cy": 7, "Mean over pairs": 12}
+
+
+def test_seven_marked_cancers_and_a_constant_grader_get_honest_intervals():
+    images = [replace(detection(n, "malignant", (CANCER, 0.9)), threshold=0.5) for n in range(7)]
+    assert as_text(sensitivity.estimate(images)) == "1.000 (0.646 to 1.000), 7 of 7"
+    always_minimal = [grading([3 * (n == 0)], 0, patient=n) for n in range(12)]
+    figure = metrics.MEASURES["balanced_accuracy"].estimate(always_minimal)
+    assert figure["value"] == 0.5
+    assert figure["interval"][1] < 0.95
+
+
+def test_the_errors_listed_are_those_at_the_threshold():
+    images = [
+        detection(1, "malignant", (CANCER, 0.51)),
+        detection(2, "malignant", (CANCER, 0.49)),
+        detection(3, "malignant", (CANCER, 0.2), outlined=False),
+        detection(4, "malignant"),
+        detection(5, "malignant", (ELSEWHERE, 0.9)),
+        detection(6, "malignant", (ELSEWHERE, 0.9), outlined=False),
+        detection(7, "benign", (CANCER, 0.6), (ELSEWHERE, 0.55)),
+        detection(8, "normal", (ELSEWHERE, 0.49)),
+    ]
+    images = [replace(image, threshold=0.5) for image in images]
+
+    def patients(errors):
+        return [views[0].case.patient for views in errors(images)]
+
+    assert patients(at_threshold.unmarked_cancers) == [4, 3, 2]
+    assert patients(at_threshold.marked_elsewhere) == [5]
+    assert patients(at_threshold.falsely_marked) == [7]
+    table = at_threshold.as_reported(images)
+    assert table["Threshold"]["Value"] == "0.5"
+    assert table["False marks per image"]["Value"]["value"] == 3 / 6
+
+
+def test_the_radiologists_points_and_the_models_at_their_specificity():
+    breasts = [("malignant", 5, 0.9), ("malignant", 4, 0.7), ("malignant", 3, 0.1)]
+    breasts += [("benign", 4, 0.8), ("normal", 1, 0.2), ("malignant", 0, 0.05)]
+    images = []
+    for patient, (pathology, birads, score) in enumerate(breasts):
+        image = detection(patient, pathology, (CANCER, score))
+        images.append(replace(image, case=image.case.model_copy(update={"birads": birads})))
+    table = at_threshold.radiologists(images)
+    points = [[cell["value"] for cell in row.values()] for row in table.values()]
+    expected = [[1, 1 / 2, 2 / 3], [2 / 3, 1 / 2, 2 / 3], [1 / 3, 1, 1 / 3]]
+    assert np.array(points) == pytest.approx(np.array(expected), abs=1e-4)
+
+
+def test_mean_iou_is_of_the_strongest_box_that_finds_each_cancer():
+    images = [
+        detection(1, "malignant", (ELSEWHERE, 0.9), ([0, 0, 10, 5], 0.8), (CANCER, 0.7)),
+        detection(2, "malignant", (CANCER, 0.1)),
+        detection(3, "malignant", (ELSEWHERE, 0.9)),
+        detection(4, "benign", (CANCER, 0.9)),
+    ]
+    assert mean_iou([images]) == 0.75
 
 
 def test_study_rules_are_scored_against_all_readings_of_the_group():
@@ -232,5 +320,5 @@ def test_the_threshold_marks_nine_cancers_in_ten_and_intervals_hold_the_value():
     assert operating_point(judged).sensitivity == pytest.approx(0.9, abs=0.05)
     assert thresholds_from_other_folds([image for image in images if image.case.fold == 0]) == {}
     assert operating_point(images) is None
-    figure = with_interval(auroc, images[:40])
+    figure = auroc.estimate(images[:40])
     assert figure["interval"][0] < figure["value"] < figure["interval"][1]

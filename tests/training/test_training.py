@@ -90,7 +90,9 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert cemtrain("evaluate", *options, "--fold", 0) == 0
     results = json.loads((tmp_path / "report" / "results.json").read_text())
     assert list(results["detection"]["subgroups"]) == ["BPE high", "BPE low", "scanner 1"]
-    assert (tmp_path / "report" / "report.html").read_text().count("<img") == 3
+    page = (tmp_path / "report" / "report.html").read_text()
+    assert page.split("<h2>")[1].startswith("What the node would have reported")
+    assert 'alt="Grad-CAM of rightly graded images"' in page
     assert results["detection"]["breast_auroc"]["value"] == 1
     assert results["detection"]["aufroc_0.3"]["value"] > 0.4
     assert results["detection"]["outline_dice"]["value"] > 0.5

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from jinja2 import Environment, PackageLoader
+
+from cemnode.evaluation.intervals import Estimate, in_words
 
 Table = Mapping[str, Mapping[str, Any]]  # by row and column
 
 
 def as_text(value: Any) -> str:
-    """A number, or an estimate with its interval."""
+    """A number, or an estimate with its interval and any counts."""
     if isinstance(value, dict):
-        interval = " ({:.3f} to {:.3f})".format(*value["interval"]) if value["interval"] else ""
-        return as_text(value["value"]) + interval
+        return in_words(cast(Estimate, value))
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "undefined"
     return f"{value:.3f}" if isinstance(value, float) else str(value)

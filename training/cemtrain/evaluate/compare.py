@@ -109,7 +109,7 @@ def _repeat(
 
 
 def _measure(evaluated: Evaluation) -> dict[str, float]:
-    if detections := evaluated.detections:
+    if detections := evaluated.labelled_detections:
         return {key: MEASURES[key]([detections]) for key in ("breast_auroc", "aufroc_0.3")}
     graded = [[grading for grading in evaluated.gradings if grading.case.bpe_readings]]
     return {key: metrics.MEASURES[key](graded) for key in ("balanced_accuracy", "mae")}

@@ -17,7 +17,7 @@ from cemnode.analysis.outlines import Outline
 from cemnode.analysis.results import Bpe
 from cemnode.evaluation.intervals import Estimate, bootstrap
 from cemnode.imaging.frame import Shape
-from cemtrain.data.dataset import Case
+from cemtrain.data.dataset import Case, is_box
 from cemtrain.data.lesions import filled, lesion_boxes
 
 MIN_IOU = 0.1  # from which a box finds a lesion
@@ -73,10 +73,28 @@ class Detection:
         """Whether a mark finds each lesion."""
         return np.any((self.overlaps >= MIN_IOU) & self.marks, axis=1)
 
+    @property
+    def is_judged(self) -> bool:
+        """Whether the labels say of each box if it is on a cancer. A cancer needs a box for it."""
+        if self.case.pathology == "malignant":
+            return bool(len(self.lesions))
+        return self.case.pathology is not None
+
+    @cached_property
+    def false_marks(self) -> NDArray[np.bool_]:
+        """Whether each finding is a mark on no cancer, in an image that `is_judged`."""
+        if self.case.pathology == "malignant":
+            return self.marks & np.all(self.overlaps < MIN_IOU, axis=0)
+        return self.marks
+
     @cached_property
     def dice(self) -> float:
-        """Of all marks' outlines against all true ones; NaN without outlines or a marked lesion."""
-        if not (self.outlines and self.marked_lesions.any()):
+        """Of all marks' outlines against all true ones.
+
+        NaN unless a lesion is marked, and both the detector and the labels give outlines.
+        """
+        is_outlined = self.outlines and not any(map(is_box, self.case.outlines))
+        if not (is_outlined and self.marked_lesions.any()):
             return np.nan
         size = np.array(self.shape[::-1])
         marked = compress(self.outlines, self.marks)
@@ -118,9 +136,14 @@ class _OfCase(Protocol):
 P = TypeVar("P", bound=_OfCase)
 
 
+def by_patient(predictions: Sequence[P]) -> list[list[P]]:
+    """The predictions of each patient, in the order of their numbers."""
+    groups = defaultdict(list)
+    for prediction in predictions:
+        groups[prediction.case.patient].append(prediction)
+    return [groups[patient] for patient in sorted(groups)]
+
+
 def with_interval(measure: Callable[[list[list[P]]], float], predictions: Sequence[P]) -> Estimate:
     """`measure` takes predictions grouped by patient, and gives NaN where it is undefined."""
-    by_patient = defaultdict(list)
-    for prediction in predictions:
-        by_patient[prediction.case.patient].append(prediction)
-    return bootstrap(measure, [by_patient[patient] for patient in sorted(by_patient)])
+    return bootstrap(measure, by_patient(predictions))

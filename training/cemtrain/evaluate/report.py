@@ -1,94 +1,171 @@
-"""An evaluation as `results.json` and one self-contained `report.html`."""
+"""An evaluation as `results.json`, CSV files and one self-contained `report.html`."""
 
-import base64
-from collections.abc import Mapping, Sequence
-from io import BytesIO
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from matplotlib.figure import Figure
 from pydantic_core import to_json
 
 from cemnode.analysis.results import BPE_LEVELS, NOTICE
 from cemtrain.data.dataset import CaseSet
+from cemtrain.evaluate.bpe import plots as bpe_plots
 from cemtrain.evaluate.bpe import summary as bpe_summary
+from cemtrain.evaluate.case_tables import CASE_FILES, case_files
+from cemtrain.evaluate.cohort import cohort_table
+from cemtrain.evaluate.detector import at_threshold
 from cemtrain.evaluate.detector import summary as detector_summary
-from cemtrain.evaluate.detector.plots import plots
+from cemtrain.evaluate.detector.galleries import galleries
+from cemtrain.evaluate.detector.plots import curves
 from cemtrain.evaluate.figures import figure_table, headline_markdown
 from cemtrain.evaluate.predictions import Detection, Grading
+from cemtrain.evaluate.sections import Section
 from cemtrain.output_folder import OutputFolder
 from cemtrain.pages import Table, markdown, render
 
-REPORT_FILES = ("results.json", "report.html")
+AGAINST = "against-"  # begins the names of the other bundle's CSV files
+REPORT_FILES = ("results.json", "report.html", *CASE_FILES, *(AGAINST + n for n in CASE_FILES))
+REPORTED_TITLE = "What the node would have reported"
 FURTHER_TITLES = {
-    "at_threshold": "As the node reports",
     "comparison": "Against the other bundle, on the same views",
+    "members": "The ensemble and its members",
     "stress": "Under stress",
 }
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class Evaluation:
     """The predictions of one evaluation, and a sentence on how they were made."""
 
     method: str
-    detections: Sequence[Detection]
+    detections: Sequence[Detection]  # also of cases without labels, which no figure counts
     gradings: Sequence[Grading]
     tables: Mapping[str, Table]  # further ones, by their key in FURTHER_TITLES
+    members: Mapping[str, Sequence[Detection]] = field(default_factory=dict)  # of an ensemble
+    classifier: bpe_plots.Classifier | None = None
+    against: "Evaluation | None" = None
+
+    @property
+    def labelled_detections(self) -> list[Detection]:
+        """Those of the cases that have a pathology."""
+        return _labelled(self.detections)
+
+    @property
+    def labelled_gradings(self) -> list[Grading]:
+        """Those of the cases that have a BPE reading."""
+        return [each for each in self.gradings if each.case.bpe_readings]
 
 
 def write_evaluation(out: Path, dataset: CaseSet, evaluation: Evaluation) -> dict[str, Any]:
-    """Write both files into `out`, and return what `results.json` holds."""
-    method, detections, gradings, further = evaluation
-    cases = [prediction.case for prediction in detections or gradings]
-    results: dict[str, Any] = {"notice": NOTICE, "method": method}
-    results["folds"] = sorted({case.fold for case in cases})
-    tables: dict[str, Table] = {}
-    pictures = []
-    if detections:
-        found = results["detection"] = detector_summary.summarise(detections)
-        tables["Detection"] = figure_table({"all": found, **found["subgroups"]})
-        pictures = [(title, _encoded(figure)) for title, figure in plots(detections, dataset)]
-    if gradings:
-        results["bpe"] = bpe_summary.summarise(gradings, dataset)
-        tables |= _bpe_tables(results["bpe"])
-    for key, table in further.items():
-        results[key] = tables[FURTHER_TITLES[key]] = table
-    page = render("report.html", results | {"tables": tables, "pictures": pictures})
-    encoded = to_json(results, indent=2, inf_nan_mode="null") + b"\n"
-    OutputFolder(out).write(dict(zip(REPORT_FILES, (encoded, page.encode()), strict=True)))
+    """Write `REPORT_FILES` into `out`, and return what `results.json` holds."""
+    results = _results(dataset, evaluation)
+    page = render("report.html", results | {"sections": _sections(results, dataset, evaluation)})
+    files = {
+        "results.json": to_json(results, indent=2, inf_nan_mode="null") + b"\n",
+        "report.html": page.encode(),
+        **case_files(evaluation.detections, evaluation.gradings),
+    }
+    if other := evaluation.against:
+        theirs = case_files(other.detections, other.gradings)
+        files |= {AGAINST + name: content for name, content in theirs.items()}
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)  # the page shows patients' pictures
+    folder = OutputFolder(out)
+    folder.check(REPORT_FILES)
+    for name in set(REPORT_FILES) - files.keys():  # an earlier evaluation's would mislead
+        (out / name).unlink(missing_ok=True)
+    folder.write(files)
     return results
 
 
 def as_markdown(results: dict[str, Any]) -> str:
     """The headline figures, for the terminal."""
-    tables = [headline_markdown(results[task]) for task in ("detection", "bpe") if task in results]
-    tables += [markdown(results[key]) for key in FURTHER_TITLES if key in results]
-    return "\n\n".join([f"{NOTICE} {results['method']}", *tables])
+    parts = [f"{NOTICE} {results['method']}"]
+    if "at_threshold" in results:
+        parts += [f"## {REPORTED_TITLE}", markdown(results["at_threshold"])]
+    for task, title in (("detection", "Detection"), ("bpe", "BPE")):
+        if task in results:
+            parts += [f"## {title}", headline_markdown(results[task])]
+    for key in filter(results.get, FURTHER_TITLES):
+        parts += [f"## {FURTHER_TITLES[key]}", markdown(results[key])]
+    return "\n\n".join(parts)
 
 
-def _bpe_tables(results: dict[str, Any]) -> dict[str, Table]:
+def _labelled(detections: Sequence[Detection]) -> list[Detection]:
+    return [each for each in detections if each.case.pathology]
+
+
+def _results(dataset: CaseSet, evaluation: Evaluation) -> dict[str, Any]:
+    detections = evaluation.labelled_detections
+    gradings = evaluation.labelled_gradings
+    cases = list({each.case.name: each.case for each in (*detections, *gradings)}.values())
+    results: dict[str, Any] = {"notice": NOTICE, "method": evaluation.method}
+    results["folds"] = sorted({case.fold for case in cases})
+    if detections:
+        if detections[0].threshold is not None:
+            results["at_threshold"] = at_threshold.as_reported(detections)
+        results["detection"] = detector_summary.summarise(detections)
+        results["radiologists"] = at_threshold.radiologists(detections)
+        if evaluation.members:
+            members = {name: _labelled(own) for name, own in evaluation.members.items()}
+            results["members"] = detector_summary.by_model(members | {"ensemble": detections})
+    if gradings:
+        results["bpe"] = bpe_summary.summarise(gradings, dataset)
+    return results | dict(evaluation.tables) | {"cohort": cohort_table(dataset, cases)}
+
+
+def _sections(
+    results: dict[str, Any], dataset: CaseSet, evaluation: Evaluation
+) -> Iterator[Section]:
+    if "at_threshold" in results:
+        note = "A finding is a mark if its score reaches the threshold."
+        yield Section(REPORTED_TITLE, note, results["at_threshold"])
+        yield from galleries(evaluation.labelled_detections, dataset)
+    if "detection" in results:
+        yield from _detector_sections(results, evaluation)
+    if "bpe" in results:
+        yield from _bpe_sections(results["bpe"], dataset, evaluation)
+    for key in filter(results.get, FURTHER_TITLES):
+        yield Section(FURTHER_TITLES[key], table=results[key])
+    note = "A patient or breast counts under its worst finding. Spreads are mean ± SD (range)."
+    yield Section("Cohort", note, results["cohort"])
+
+
+def _detector_sections(results: dict[str, Any], evaluation: Evaluation) -> Iterator[Section]:
+    found = results["detection"]
+    yield Section("Detection", table=figure_table({"all": found, **found["subgroups"]}))
+    members = {name: _labelled(own) for name, own in evaluation.members.items()}
+    other = evaluation.against.labelled_detections if evaluation.against else []
+    figure = curves(evaluation.labelled_detections, members, other, results["radiologists"])
+    yield Section("Curves", figure=figure)
+    if results["radiologists"]:
+        note = "The radiologists saw more than the model, and their category decided on the biopsy."
+        yield Section("Against the radiologists", note, results["radiologists"])
+    if found["by_iou"]:
+        yield Section("By the overlap that finds a cancer", table=found["by_iou"])
+
+
+def _bpe_sections(
+    results: dict[str, Any], dataset: CaseSet, evaluation: Evaluation
+) -> Iterator[Section]:
+    note = "Lesions leak into the readings, so the chief figures leave malignant images out."
+    yield Section("BPE", note, figure_table({"Value": results}))
     confusion = zip(BPE_LEVELS, results["confusion_non_malignant"], strict=True)
-    return {
-        "BPE": figure_table({"Value": results}),
-        "Consensus (rows) against the model's grade, non-malignant images": {
-            level: dict(zip(BPE_LEVELS, counts, strict=True)) for level, counts in confusion
-        },
-        "BPE by lesion": figure_table(results["subgroups"]),
-        "BPE by grade": {
-            level: {
-                "One-vs-rest AUC": auc,
-                "Median texture length in mm": results["texture_length_mm"].get(level),
-            }
-            for level, auc in results["one_vs_rest_auc"].items()
-        },
-        "Between readings": {
-            pair: {"Quadratic kappa": kappa}
-            for pair, kappa in results["kappa_between_readings"].items()
-        },
-        "Rules for breasts and studies": results["rules"],
+    yield Section(
+        "Consensus (rows) against the model's grade",
+        "The table counts non-malignant images. The picture is of all images.",
+        {level: dict(zip(BPE_LEVELS, counts, strict=True)) for level, counts in confusion},
+        bpe_plots.confusion_figure([results["confusion"]]),
+    )
+    yield Section("BPE by lesion", table=figure_table(results["subgroups"]))
+    lengths = results["texture_length_mm"]
+    by_grade = {
+        level: {"One-vs-rest AUC": auc, "Median texture length in mm": lengths.get(level)}
+        for level, auc in results["one_vs_rest_auc"].items()
     }
-
-
-def _encoded(figure: Figure) -> str:
-    figure.savefig(buffer := BytesIO(), format="png")
-    return base64.b64encode(buffer.getvalue()).decode()
+    yield Section("BPE by grade", table=by_grade)
+    if results["kappa_between_readings"]:
+        yield Section("Between readers", table=results["kappa_between_readings"])
+    yield Section("Rules for breasts and studies", table=results["rules"])
+    if evaluation.classifier:
+        gradings = evaluation.labelled_gradings
+        yield from bpe_plots.activation_maps(gradings, dataset, evaluation.classifier)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,28 +11,37 @@ from cemnode.analysis.results import BPE_LEVELS
 from cemnode.errors import UnusableImage
 from cemnode.evaluation.agreement import HIGH
 from cemtrain.data.dataset import Case, CaseSet
-from cemtrain.data.lesions import lesion_boxes
-from cemtrain.data.pictures import channels_of, spacing_of
+from cemtrain.data.pictures import channels_of
 from cemtrain.evaluate.bpe import metrics
+from cemtrain.evaluate.bpe.readers import between_readers
 from cemtrain.evaluate.bpe.study_rules import compare_rules
 from cemtrain.evaluate.bpe.texture import texture_length_mm
-from cemtrain.evaluate.predictions import Grading, with_interval
+from cemtrain.evaluate.cohort import lesion_lengths_mm
+from cemtrain.evaluate.predictions import Grading
 
 LARGE_LESION_MM = 50  # summed over an image's lesions, as in Ripaud et al.
+LESION_GROUPS = (
+    "all",
+    "no lesion",
+    "lesion",
+    "mass",
+    "non-mass",
+    "mass over 5 cm",
+    "non-mass over 5 cm",
+)
 
 
 def headline(gradings: Sequence[Grading]) -> dict[str, Any]:
     """The figures of the model card, with intervals."""
     graded = [grading for grading in gradings if grading.case.bpe_readings]
-    # Lesions leak into the readings of malignant images.
-    others = [grading for grading in graded if grading.case.pathology != "malignant"]
+    others = metrics.without_cancer(graded)
     confusion = metrics.confusion([others])
     return {
         "images": len(graded),
         "non_malignant_images": len(others),
         "high_images_non_malignant": int(confusion[HIGH].sum()),
-        **{f"{k}_non_malignant": with_interval(f, others) for k, f in metrics.MEASURES.items()},
-        "kappa_all_images": with_interval(metrics.MEASURES["kappa"], graded),
+        **{f"{k}_non_malignant": f.estimate(others) for k, f in metrics.MEASURES.items()},
+        "kappa_all_images": metrics.MEASURES["kappa"].estimate(graded),
         "confusion_non_malignant": confusion.tolist(),
     }
 
@@ -42,24 +50,30 @@ def summarise(gradings: Sequence[Grading], dataset: CaseSet) -> dict[str, Any]:
     """All of `results.json` on a BPE classifier."""
     graded = [grading for grading in gradings if grading.case.bpe_readings]
     cases = [grading.case for grading in graded]
-    groups = defaultdict(list)
-    for grading in graded:
-        for name in _groups_of(grading.case, dataset):
-            groups[name].append(grading)
     return headline(graded) | {
         "subgroups": {
             name: {"images": len(group)}
-            | {k: with_interval(f, group) for k, f in metrics.MEASURES_BY_LESION.items()}
-            for name, group in sorted(groups.items())
+            | {k: f.estimate(group) for k, f in metrics.MEASURES_BY_LESION.items()}
+            for name, group in by_lesion(graded, dataset).items()
         },
+        "confusion": metrics.confusion([graded]).tolist(),
         "one_vs_rest_auc": {
-            level: with_interval(partial(metrics.one_vs_rest_auc, grade=grade), graded)
+            level: metrics.one_vs_rest_auc(grade).estimate(graded)
             for grade, level in enumerate(BPE_LEVELS)
         },
-        "kappa_between_readings": metrics.kappa_between_readings(cases),
+        "kappa_between_readings": between_readers(cases),
         "texture_length_mm": _texture_lengths(cases, dataset),
         "rules": compare_rules(graded),
     }
+
+
+def by_lesion(gradings: Sequence[Grading], dataset: CaseSet) -> dict[str, list[Grading]]:
+    """The images by the presence, type and size of their lesions. The groups overlap."""
+    groups: dict[str, list[Grading]] = {name: [] for name in LESION_GROUPS}
+    for grading in gradings:
+        for name in _groups_of(grading.case, dataset):
+            groups[name].append(grading)
+    return {name: group for name, group in groups.items() if group}
 
 
 def _groups_of(case: Case, dataset: CaseSet) -> list[str]:
@@ -69,11 +83,8 @@ def _groups_of(case: Case, dataset: CaseSet) -> list[str]:
         return ["all", "no lesion"]
     if not case.lesion_type:
         return ["all", "lesion"]
-    shape = dataset.picture(case.recombined).shape
-    boxes = lesion_boxes(case, shape)
-    sides = (boxes[:, 2:] - boxes[:, :2]) * (spacing_of(case, shape) or (0, 0))[::-1]
     groups = ["all", "lesion", case.lesion_type]
-    if sides.max(axis=1).sum() > LARGE_LESION_MM:
+    if sum(lesion_lengths_mm(case, dataset)) > LARGE_LESION_MM:
         groups.append(f"{case.lesion_type} over 5 cm")
     return groups
 

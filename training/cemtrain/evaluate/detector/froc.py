@@ -1,11 +1,13 @@
 """Lesion-level measures. A second box on a found cancer is neither right nor wrong."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cemnode.evaluation.roc import TARGET_SENSITIVITY, Scores
 from cemtrain.evaluate.detector.roc import Patients
+from cemtrain.evaluate.measures import Resampled, mean_of
 from cemtrain.evaluate.predictions import MIN_IOU
 
 MAX_FALSE_POSITIVES = 0.3  # per image: the range of the curve whose area is reported
@@ -42,6 +44,13 @@ class Froc:
             count += 1
         return cls(np.sort(cancers), np.sort(biopsied), np.sort(others), count)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Froc"]) -> "Froc":
+        """The curve of all the images of `parts`, of which there must be one or more."""
+        kinds = zip(*((part.cancers, part.biopsied, part.others) for part in parts), strict=True)
+        cancers, biopsied, others = (np.sort(np.concatenate(kind)) for kind in kinds)
+        return cls(cancers, biopsied, others, sum(part.images for part in parts))
+
     def sensitivities(self) -> Scores:
         """The lesion sensitivity at 0, 1, 2 and so on false positives, until it stays level."""
         bars = np.sort(np.concatenate([self.biopsied, self.others, [NEVER]]))[::-1]
@@ -72,6 +81,18 @@ class Froc:
         return counts[:, 0] / len(self.cancers), counts / counts.sum(axis=1, keepdims=True)
 
 
-def aufroc(patients: Patients) -> float:
-    """AUFROC(0.3) at the usual overlap."""
-    return Froc.of(patients).area()
+def of_curve(figure: Callable[[Froc], float], min_iou: float = MIN_IOU) -> Resampled:
+    """A figure of the FROC curve as a measure."""
+    return Resampled(lambda parts: figure(Froc.joined(parts)), lambda own: Froc.of([own], min_iou))
+
+
+def found_overlaps(patients: Patients) -> list[float]:
+    """For each cancer that any finding finds, the IoU of the strongest such finding."""
+    cancers = (each for own in patients for each in own if each.case.pathology == "malignant")
+    hits = (row[row >= MIN_IOU] for image in cancers for row in image.overlaps)
+    return [float(overlaps[0]) for overlaps in hits if len(overlaps)]
+
+
+aufroc = of_curve(Froc.area)
+false_positives_at_target = of_curve(Froc.false_positives_at_target)
+mean_iou = mean_of(found_overlaps)

@@ -4,12 +4,16 @@ Each takes detections grouped by patient, and gives NaN where it is undefined.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
 from cemnode.evaluation import roc
+from cemtrain.evaluate.measures import Auroc, Resampled, Share
 from cemtrain.evaluate.predictions import Detection
+
+PUBLISHED_SPECIFICITY = 0.744  # the median of the reader studies that Jailin et al. compare with
 
 Patients = Iterable[Sequence[Detection]]
 
@@ -26,34 +30,14 @@ def breasts_of(patients: Patients) -> list[list[Detection]]:
 def breast_scores(patients: Patients) -> tuple[roc.Truth, roc.Scores]:
     """Whether each breast has a cancer, and its highest score."""
     breasts = breasts_of(patients)
-    truth = np.array([_has_cancer(views) for views in breasts], bool)
+    truth = np.array([has_cancer(views) for views in breasts], bool)
     return truth, np.array([max(view.score for view in views) for views in breasts], float)
 
 
-def auroc(patients: Patients) -> float:
-    """Of malignant breasts against all others."""
-    return roc.auroc(*breast_scores(patients))
-
-
-def auroc_against_benign(patients: Patients) -> float:
-    """Without the breasts whose every view is normal."""
+def breasts_with_lesion(patients: Patients) -> tuple[roc.Truth, roc.Scores]:
+    """`breast_scores` without the breasts whose every view is normal."""
     breasts = breasts_of(patients)
-    return auroc(views for views in breasts if any(v.case.pathology != "normal" for v in views))
-
-
-def specificity_at_target(patients: Patients) -> float:
-    """At the threshold that marks 90% of these cancers."""
-    return roc.specificity_at_target(*breast_scores(patients))
-
-
-def sensitivity(patients: Patients) -> float:
-    """The share of malignant breasts that have a mark."""
-    return _marked_share([views for views in breasts_of(patients) if _has_cancer(views)])
-
-
-def specificity(patients: Patients) -> float:
-    """The share of the other breasts that have none."""
-    return 1 - _marked_share([views for views in breasts_of(patients) if not _has_cancer(views)])
+    return breast_scores(b for b in breasts if any(view.case.pathology != "normal" for view in b))
 
 
 def is_marked(views: Sequence[Detection]) -> bool:
@@ -61,10 +45,40 @@ def is_marked(views: Sequence[Detection]) -> bool:
     return any(view.marks.any() for view in views)
 
 
-def _has_cancer(views: Sequence[Detection]) -> bool:
+def has_cancer(views: Sequence[Detection]) -> bool:
+    """Whether any view of a breast is malignant."""
     return any(view.case.pathology == "malignant" for view in views)
 
 
-def _marked_share(breasts: Sequence[Sequence[Detection]]) -> float:
-    marked = [is_marked(views) for views in breasts]
-    return float(np.mean(marked)) if marked else np.nan
+def sensitivity_at(truth: roc.Truth, scores: roc.Scores, specificity: float) -> float:
+    """The highest sensitivity of a threshold that has at least this specificity."""
+    if not 0 < truth.sum() < len(truth):
+        return np.nan
+    false, true = roc.curve(truth, scores)
+    return float(true[false <= 1 - specificity + 1e-9].max())
+
+
+def of_breast_scores(figure: Callable[[roc.Truth, roc.Scores], float]) -> Resampled:
+    """A figure whose threshold is itself read from the scores, and so is resampled with them."""
+
+    def combine(patients: list[tuple[roc.Truth, roc.Scores]]) -> float:
+        return figure(*map(np.concatenate, zip(*patients, strict=True)))
+
+    return Resampled(combine, lambda own: breast_scores([own]))
+
+
+def _right_calls(patients: Patients, among: Callable[[Sequence[Detection]], bool]) -> list[bool]:
+    return [is_marked(views) == has_cancer(views) for views in breasts_of(patients) if among(views)]
+
+
+auroc = Auroc(breast_scores)
+auroc_against_benign = Auroc(breasts_with_lesion)
+specificity_at_target = of_breast_scores(roc.specificity_at_target)
+sensitivity_at_published = of_breast_scores(
+    partial(sensitivity_at, specificity=PUBLISHED_SPECIFICITY)
+)
+# These count marks, and so need the detections' thresholds.
+sensitivity = Share(partial(_right_calls, among=has_cancer))
+specificity = Share(partial(_right_calls, among=lambda views: not has_cancer(views)))
+ppv = Share(partial(_right_calls, among=is_marked))
+npv = Share(partial(_right_calls, among=lambda views: not is_marked(views)))

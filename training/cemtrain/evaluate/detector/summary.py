@@ -1,30 +1,42 @@
 """The figures of a detector, overall and by subgroup."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from cemnode.evaluation.agreement import HIGH
 from cemtrain.data.dataset import Descriptor
-from cemtrain.evaluate.detector import marks, roc
-from cemtrain.evaluate.detector.froc import Froc, aufroc
-from cemtrain.evaluate.predictions import Detection, with_interval
+from cemtrain.evaluate.detector import froc, marks, roc
+from cemtrain.evaluate.detector.froc import Froc
+from cemtrain.evaluate.figures import TITLES
+from cemtrain.evaluate.measures import Measure, Resampled, Share
+from cemtrain.evaluate.predictions import Detection
+from cemtrain.pages import Table
 
-IOU_SWEEP = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
+IOU_SWEEP = (0.01, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)  # Jailin et al. go up to 0.3
 BOX_KINDS = ("cancer", "biopsied benign", "other")
 # These need no threshold.
-MEASURES: dict[str, Callable[[roc.Patients], float]] = {
+MEASURES: dict[str, Measure] = {
     "breast_auroc": roc.auroc,
     "auroc_against_benign": roc.auroc_against_benign,
     "specificity_at_90": roc.specificity_at_target,
-    "aufroc_0.3": aufroc,
-    "false_positives_at_90": lambda patients: Froc.of(patients).false_positives_at_target(),
+    "sensitivity_at_74.4": roc.sensitivity_at_published,
+    "aufroc_0.3": froc.aufroc,
+    "false_positives_at_90": froc.false_positives_at_target,
+    "mean_iou": froc.mean_iou,
 }
-MEASURES_OF_MARKS: dict[str, Callable[[roc.Patients], float]] = {
-    "further_foci_marked": marks.further_foci_marked,
-    "outline_dice": marks.outline_dice,
+MEASURES_OF_MARKS: dict[str, Measure] = {
+    "sensitivity": roc.sensitivity,
+    "specificity": roc.specificity,
+    "further_foci_marked": Share(marks.further_foci),
+    "outline_dice": Resampled(marks.outline_dice),
 }
+
+
+def estimates(measures: Mapping[str, Measure], detections: Sequence[Detection]) -> dict[str, Any]:
+    """Each measure with its interval."""
+    return {key: measure.estimate(detections) for key, measure in measures.items()}
 
 
 def headline(detections: Sequence[Detection]) -> dict[str, Any]:
@@ -40,17 +52,18 @@ def headline(detections: Sequence[Detection]) -> dict[str, Any]:
     if any(detection.threshold is not None for detection in detections):
         figures["further_foci"] = len(marks.further_foci([detections]))
         measures |= MEASURES_OF_MARKS
-    return figures | {key: with_interval(measure, detections) for key, measure in measures.items()}
+    return figures | estimates(measures, detections)
 
 
 def descriptor_figures(detections: Sequence[Detection]) -> dict[str, Any]:
     """The balanced accuracy of each descriptor, if the detector gives them."""
     if not any(detection.descriptors for detection in detections):
         return {}
-    return {
-        f"{name}_accuracy": with_interval(partial(marks.descriptor_accuracy, name=name), detections)
+    measures = {
+        f"{name}_accuracy": Resampled(partial(marks.descriptor_accuracy, name=name))
         for name in Descriptor
     }
+    return estimates(measures, detections)
 
 
 def subgroups(detections: Sequence[Detection]) -> dict[str, list[Detection]]:
@@ -70,14 +83,34 @@ def subgroups(detections: Sequence[Detection]) -> dict[str, list[Detection]]:
 def summarise(detections: Sequence[Detection]) -> dict[str, Any]:
     """All of `results.json` on a detector."""
     groups = {name: _in_depth(group) for name, group in subgroups(detections).items()}
-    return _in_depth(detections) | descriptor_figures(detections) | {"subgroups": groups}
+    figures = _in_depth(detections) | descriptor_figures(detections)
+    return figures | {"by_iou": _by_iou(detections), "subgroups": groups}
+
+
+def by_model(models: Mapping[str, Sequence[Detection]]) -> Table:
+    """A row for each model, with the columns of table 4 of Jailin et al."""
+    keys = ("breast_auroc", "specificity_at_90", "aufroc_0.3", "false_positives_at_90")
+    measures = {TITLES[key]: MEASURES[key] for key in keys}
+    return {name: estimates(measures, detections) for name, detections in models.items()}
+
+
+def _by_iou(detections: Sequence[Detection]) -> Table:
+    if not len(Froc.of([detections]).cancers):
+        return {}
+    figures = {"aufroc_0.3": Froc.area, "false_positives_at_90": Froc.false_positives_at_target}
+    return {
+        f"IoU {iou}": estimates(
+            {TITLES[key]: froc.of_curve(figure, iou) for key, figure in figures.items()}, detections
+        )
+        for iou in IOU_SWEEP
+    }
 
 
 def _in_depth(group: Sequence[Detection]) -> dict[str, Any]:
     figures = headline(group)
-    froc = Froc.of([group])
-    if len(froc.cancers):
-        sensitivity, shares = froc.composition()
+    curve = Froc.of([group])
+    if len(curve.cancers):
+        sensitivity, shares = curve.composition()
         kinds = dict(zip(BOX_KINDS, shares.T.round(4).tolist(), strict=True))
         sweep = {str(iou): round(Froc.of([group], iou).area(), 4) for iou in IOU_SWEEP}
         figures["aufroc_by_iou"] = sweep
