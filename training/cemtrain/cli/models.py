@@ -1,7 +1,10 @@
-"""`train`, `export`, `evaluate` and `compare`."""
+"""`recipes`, `train`, `export`, `evaluate` and `compare`."""
 
 import argparse
 import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
 
 import tomli_w
 
@@ -11,21 +14,32 @@ from cemtrain.data import checks
 from cemtrain.data.dataset import CaseSet
 from cemtrain.engine import distributed
 from cemtrain.engine.origin import open_origin
-from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.recipe import Recipe, as_toml, find_recipe, named_recipes, read_recipe
 from cemtrain.engine.run import Run
 from cemtrain.engine.train import train as train_run
 from cemtrain.errors import DataError
 from cemtrain.evaluate.bundles import TASKS, located, of_bundles
-from cemtrain.evaluate.compare import compare as compare_recipes
+from cemtrain.evaluate.compare import Comparison
 from cemtrain.evaluate.figures import headline_markdown
-from cemtrain.evaluate.report import REPORT_FILES, as_markdown, write_evaluation
+from cemtrain.evaluate.report import REPORT_FILES, Evaluation, as_markdown, write_evaluation
 from cemtrain.export.bundle import export as export_bundle
 from cemtrain.export.ensemble import PLAIN_SERVING, Ensemble, Serving
 from cemtrain.export.model_card import threshold_doubts
 from cemtrain.export.preview import of_runs
 from cemtrain.output_folder import OutputFolder
 
+Source = TypeVar("Source", bound=Run | Bundle)
+
 log = logging.getLogger(__name__)
+
+
+def recipes(arguments: argparse.Namespace) -> int:
+    """`cemtrain recipes`."""
+    if arguments.recipe:
+        print(as_toml(read_recipe(arguments.recipe)), end="")
+    else:
+        print(*named_recipes(), sep="\n")
+    return 0
 
 
 def train(arguments: argparse.Namespace) -> int:
@@ -33,10 +47,7 @@ def train(arguments: argparse.Namespace) -> int:
     recipe = read_recipe(arguments.recipe)
     dataset = CaseSet.load(arguments.data)
     teachers = list(map(Run.open, arguments.teachers))
-    origin: Run | Bundle | None = None
-    if arguments.start_from:
-        folder = located(arguments.start_from, TASKS[recipe.task])
-        origin = Run.open(folder) if (folder / "run.json").exists() else open_origin(folder, recipe)
+    origin = _open_origin(arguments.start_from, recipe) if arguments.start_from else None
     checks.check(dataset, recipe)
     with distributed.joined():
         with distributed.first_process_first():
@@ -92,14 +103,54 @@ def evaluate(arguments: argparse.Namespace) -> int:
 def compare(arguments: argparse.Namespace) -> int:
     """`cemtrain compare`."""
     dataset = CaseSet.load(arguments.data)
-    for path in arguments.recipes:
-        checks.check_channels(dataset, read_recipe(path))
+    paths = dict.fromkeys(find_recipe(name).resolve() for name in arguments.recipes)
+    named = {path.stem: read_recipe(path) for path in paths}
+    if len(named) < len(paths):
+        raise DataError("the recipes' file names must differ")
+    comparison = Comparison(named, dataset, arguments.seeds)
+    for recipe in named.values():
+        checks.check_channels(dataset, recipe)
     checks.check(dataset)
-    tables = compare_recipes(
-        arguments.recipes, dataset, arguments.hold_out, arguments.seeds, arguments.out, of_runs
-    )
-    print(tables)
+    serving = _serving(arguments)
+    teachers = list(map(Run.open, arguments.teachers))
+    folds = sorted(set(arguments.hold_out))
+
+    def train_and_score(recipe: Recipe, folder: Path) -> Evaluation:
+        origins = [_open_origin(path, recipe) for path in arguments.start_from]
+        runs = []
+        for fold in folds:
+            own_teachers = _of_fold(teachers, fold, "--teachers")
+            fitting = origins if len(origins) == 1 else _of_fold(origins, fold, "--start-from")
+            if len(fitting) > 1:
+                raise DataError(f"more than one under --start-from held out fold {fold}")
+            origin = next(iter(fitting), None)
+            out = folder / f"seed-{recipe.seed}-fold-{fold}"
+            runs.append(Run.start(out, recipe, dataset, fold, own_teachers, origin))
+            log.info("training %s", out)
+            train_run(dataset, runs[-1], own_teachers, origin)
+        return of_runs(dataset, runs, serving)
+
+    print(comparison.run(arguments.out, train_and_score))
     return 0
+
+
+def _open_origin(path: Path, recipe: Recipe) -> Run | Bundle:
+    folder = located(path, TASKS[recipe.task])
+    return Run.open(folder) if (folder / "run.json").exists() else open_origin(folder, recipe)
+
+
+def _of_fold(sources: Sequence[Source], fold: int, option: str) -> list[Source]:
+    """The runs or bundles that held out `fold`. If there are any at all, one must have."""
+    own = [source for source in sources if _held_out_fold(source) == fold]
+    if sources and not own:
+        raise DataError(f"nothing under {option} held out fold {fold}")
+    return own
+
+
+def _held_out_fold(source: Run | Bundle) -> int | None:
+    if isinstance(source, Run):
+        return source.record.held_out_fold
+    return source.manifest.measured.get("weights_held_out_fold")
 
 
 def _serving(arguments: argparse.Namespace) -> Serving:

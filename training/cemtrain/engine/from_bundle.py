@@ -32,7 +32,7 @@ def load_bundle(network: Network, bundle: Bundle, examples: Sequence[Picture]) -
         tensor.name.removesuffix(".half"): torch.from_numpy(numpy_helper.to_array(tensor).copy())
         for tensor in onnx.load_from_string(bundle.weights[0]).graph.initializer
     }
-    for name, parameter in network.named_parameters():
+    for name, parameter in network.state_dict().items():
         if name in stored and stored[name].shape == parameter.shape:
             parameter.copy_(stored[name])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cemnode.analysis.bundle import Bundle
+from cemnode.analysis.calibration import GradeCalibration
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.settings_file import Strict
 from cemnode.study.header import UNUSUAL_KINDS, ImageKind
@@ -21,6 +22,12 @@ class BundleOrigin(Strict):
     labels: str
     seen: tuple[str, ...]
     cannot_assess: tuple[ImageKind, ...] = tuple(sorted(UNUSUAL_KINDS))
+    # Runs of 0.3.1 did not record the rest.
+    folder: Path | None = None
+    outputs: tuple[str, ...] = ()
+    scales: tuple[float, ...] = (1,)
+    other_views: float = 0
+    grade_calibration: GradeCalibration | None = None
 
     @classmethod
     def of(cls, bundle: Bundle, dataset: CaseSet, fold: int | None) -> "BundleOrigin":
@@ -33,7 +40,18 @@ class BundleOrigin(Strict):
                 f"{manifest.name} learned from patients of fold {fold}, which would leak"
             )
         named = manifest.model_dump(include={"name", "version", "labels", "cannot_assess"})
-        return cls(**named, sha256=manifest.members[0].sha256, seen=tuple(sorted(seen)))
+        if isinstance(manifest, DetectorManifest):
+            named["other_views"] = manifest.fusion.other_views
+        else:
+            named["grade_calibration"] = manifest.calibration
+        return cls(
+            **named,
+            sha256=manifest.members[0].sha256,
+            seen=tuple(sorted(seen)),
+            folder=bundle.folder and bundle.folder.resolve(),
+            outputs=manifest.outputs,
+            scales=tuple(dict.fromkeys(each.scale for each in manifest.test_time_augmentation)),
+        )
 
 
 def open_origin(folder: Path, recipe: Recipe) -> Bundle:

@@ -36,6 +36,8 @@ class TrainingSettings(Strict):
     backbone_learning_rate: PositiveFloat = 2e-4
     weight_decay: NonNegativeFloat = 0.05
     averaging: Share = 0  # the last share of training over which the weights are averaged
+    # How far a fine-tuning finally moves back to its first weights.
+    interpolation: Share = Field(default=0, exclude_if=lambda share: not share)
     seed: int = 0
 
 

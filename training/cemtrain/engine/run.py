@@ -12,6 +12,7 @@ from cemnode.analysis.bundle import Bundle
 from cemnode.imaging.intensity import Intensity
 from cemnode.settings_file import Strict
 from cemtrain.data.dataset import CaseSet
+from cemtrain.engine.curves import EVENTS_FOLDER, VERSIONS_FILE
 from cemtrain.engine.origin import BundleOrigin
 from cemtrain.engine.recipe import Recipe
 from cemtrain.errors import DataError
@@ -20,7 +21,7 @@ from cemtrain.models.network import Network
 from cemtrain.output_folder import OutputFolder
 
 WEIGHTS_FILE = "weights-format-3.onnx"  # the conversion that export keeps
-RUN_FILES = ("checkpoint.pt", "curves.csv", "curves.png", "versions.jsonl", WEIGHTS_FILE)
+RESULT_FILES = ("checkpoint.pt", "curves.csv", "curves.png", WEIGHTS_FILE)
 
 
 def _with_its_intensity(recipe: object) -> object:
@@ -67,35 +68,34 @@ class Run:
         teachers: Sequence["Run"] = (),
         origin: "Run | Bundle | None" = None,
     ) -> "Run":
-        """Begin a run, or take up the one in `folder` if it is the same."""
+        """Begin a run, or take up the one in `folder` if it is the same. Raises `DataError`.
+
+        Another run there is replaced only if it failed before it saved anything.
+        """
         if fold is not None:
             dataset.fold(fold)
-        begun = cls.open(folder) if (folder / "run.json").exists() else None
-        if begun and "intensity" not in recipe.model_fields_set:
-            recipe = recipe.model_copy(update={"intensity": begun.record.recipe.intensity})
         bundle = origin if isinstance(origin, Bundle) else None
-        origin = origin if isinstance(origin, Run) else None
+        first_run = origin if isinstance(origin, Run) else None
         record = RunRecord(
             recipe=recipe,
             held_out_fold=fold,
             data_digest=dataset.digest(),
             teachers=tuple(teacher.record.recipe for teacher in teachers),
-            started_from=origin.record.recipe if origin else None,
+            started_from=first_run.record.recipe if first_run else None,
             started_from_bundle=BundleOrigin.of(bundle, dataset, fold) if bundle else None,
         )
-        for source in filter(None, [*teachers, origin]):
-            _check_source(source, record)
-        recipes = (recipe, *record.teachers)
-        if teachers and any(each.task == "detection" and each.is_yolo for each in recipes):
-            raise DataError("YOLOv5 takes no part in distillation")
-        if origin and origin.record.recipe.backbone != recipe.backbone:
-            raise DataError(f"{origin.folder} has another backbone")
+        begun = cls.open(folder) if (folder / "run.json").exists() else None
+        if begun and _as_begun(record, begun.record) == begun.record:
+            _check_sources(begun.record, teachers, first_run)
+            return begun
+        _check_sources(record, teachers, first_run)
         if not begun:
-            OutputFolder(folder).check(RUN_FILES)
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "run.json").write_text(record.model_dump_json(indent=2))
-        elif begun.record != record:
+            OutputFolder(folder).check([*RESULT_FILES, VERSIONS_FILE, EVENTS_FOLDER])
+        elif any((folder / name).exists() for name in RESULT_FILES):
             raise DataError(f"{folder} holds a run with another recipe, fold or data set")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / VERSIONS_FILE).unlink(missing_ok=True)
+        (folder / "run.json").write_text(record.model_dump_json(indent=2), encoding="utf-8")
         return cls(folder, record)
 
     @property
@@ -128,6 +128,31 @@ class Run:
         except RuntimeError as error:
             raise DataError(f"{self.folder} was trained by another release; train again") from error
         return network.eval()
+
+
+def _as_begun(record: RunRecord, begun: RunRecord) -> RunRecord:
+    """`record` with what a begun run keeps: its default intensity, and its notes on its bundle."""
+    if "intensity" not in record.recipe.model_fields_set:
+        recipe = record.recipe.model_copy(update={"intensity": begun.recipe.intensity})
+        record = record.model_copy(update={"recipe": recipe})
+    now = record.started_from_bundle
+    then = begun.started_from_bundle
+    if now and then and now.sha256 == then.sha256:
+        record = record.model_copy(update={"started_from_bundle": then})
+    return record
+
+
+def _check_sources(record: RunRecord, teachers: Sequence[Run], first: Run | None) -> None:
+    recipe = record.recipe
+    for source in filter(None, [*teachers, first]):
+        _check_source(source, record)
+    recipes = (recipe, *record.teachers)
+    if teachers and any(each.task == "detection" and each.is_yolo for each in recipes):
+        raise DataError("YOLOv5 takes no part in distillation")
+    if first and first.record.recipe.architecture != recipe.architecture:
+        raise DataError(f"{first.folder} has another backbone or head")
+    if recipe.interpolation and not (first or record.started_from_bundle):
+        raise DataError("interpolation leads back to the weights of --start-from, so it needs them")
 
 
 def _check_source(source: Run, learner: RunRecord) -> None:

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from functools import partial
+from contextlib import closing
 
 import torch
 from timm.utils import ModelEmaV3
@@ -12,22 +12,23 @@ from tqdm import tqdm
 
 from cemnode.analysis.bundle import Bundle
 from cemtrain.data.dataset import CaseSet
-from cemtrain.data.samples import Sample, prepare
+from cemtrain.data.samples import Sample
 from cemtrain.engine import distributed
-from cemtrain.engine.curves import Curve, note_versions, rounded, stored_curve, write_curves
+from cemtrain.engine.curves import Curves, note_versions
 from cemtrain.engine.from_bundle import load_bundle
 from cemtrain.engine.hardware import mixed_precision, on_device, reuse_freed_memory, training_device
+from cemtrain.engine.interpolation import interpolate
 from cemtrain.engine.optimizer import build_optimizer, rate_factor
 from cemtrain.engine.recipe import Recipe
 from cemtrain.engine.run import Run
 from cemtrain.engine.sampler import BatchSampler
+from cemtrain.engine.training_set import fitted_to_labels, load_samples
 from cemtrain.engine.validation import validate
 from cemtrain.errors import DataError
-from cemtrain.models.build import build_network
+from cemtrain.models.build import build_network, tried_network
 from cemtrain.models.detector import low_energy
 from cemtrain.models.detector.outline_guided import OutlineGuidedDetector
 from cemtrain.models.network import Network
-from cemtrain.progress import for_each
 
 SECONDS_BETWEEN_SAVES = 60
 MAX_GRADIENT_NORM = 5
@@ -43,9 +44,8 @@ def train(
 
     The mean opinion of `teachers` is learned beside the labels.
     """
-    recipe = run.record.recipe
     state = run.checkpoint()
-    if state and state["epoch"] == recipe.epochs:
+    if state and state["epoch"] == run.record.recipe.epochs:
         return
     if state and "latest" not in state:
         raise DataError(f"{run.folder} was begun by another release; train into a new folder")
@@ -53,10 +53,8 @@ def train(
     device = training_device()
     is_first_process = distributed.rank() == 0
 
-    cases = [case for case in dataset.cases if recipe.takes(case) and not case.is_refused]
-    loaded = for_each(cases, partial(prepare, dataset, wanted=recipe), "Loading")
-    samples = [each for each in loaded if each.case.fold != run.record.held_out_fold]
-    held_out = [each for each in loaded if each.case.fold == run.record.held_out_fold]
+    samples, held_out = load_samples(dataset, run.record.recipe, run.record.held_out_fold)
+    recipe = fitted_to_labels(run.record.recipe, [sample.case for sample in samples])
     network = on_device(_first_network(recipe, samples, origin, is_resumed=bool(state)))
     taught_by = [on_device(teacher.trained_network()) for teacher in teachers]
     sampler = BatchSampler(samples, network, recipe)
@@ -67,19 +65,14 @@ def train(
     # The averaged weights are the ones that are exported.
     saved_parts = {"network": average.module, "latest": network, "optimizer": optimizer}
 
-    first_epoch = 1
-    curve: Curve = []
+    first_epoch = state["epoch"] + 1 if state else 1
     if state:
         for name, part in saved_parts.items():
             part.load_state_dict(state[name])
-        first_epoch = state["epoch"] + 1
-        curve = stored_curve(state.get("curve", []))
     if is_first_process:
         note_versions(run.folder, first_epoch, distributed.count())
 
-    saved_at = time.monotonic()
-    for epoch in range(first_epoch, recipe.epochs + 1):
-        started = time.monotonic()
+    def train_epoch(epoch: int) -> float:
         total = torch.zeros((), device=device)
         hidden = None if is_first_process else True
         batches = tqdm(
@@ -98,31 +91,36 @@ def train(
             optimizer.step()
             average.update(network)
             total += loss.detach()
+        return distributed.averaged(total).item() / sampler.steps
 
-        mean_loss = distributed.averaged(total).item() / sampler.steps
-        if not math.isfinite(mean_loss):
-            raise DataError(f"training diverged in epoch {epoch}; lower the learning rates")
-        if not is_first_process:
-            continue
-        seconds = time.monotonic() - started
-        speed = sampler.steps * recipe.batch_size / seconds
-        rate = optimizer.param_groups[0]["lr"]
-        figures = validate(average.module, held_out, recipe)
-        row = rounded(loss=mean_loss, learning_rate=rate, images_per_second=speed, **figures)
-        curve.append({"epoch": epoch} | row)
-        is_last = epoch == recipe.epochs
-        if is_last and isinstance(average.module, OutlineGuidedDetector):
-            low_energy.fit(average.module, dataset, samples, recipe.batch_size)
-        if is_last or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
-            write_curves(run.folder, curve)
-            states = {name: part.state_dict() for name, part in saved_parts.items()}
-            run.save_checkpoint({"epoch": epoch, "curve": curve, **states})
-            saved_at = time.monotonic()
-        measured = "".join(f"{name} {value:.3f}, " for name, value in figures.items())
-        log.info(
-            f"epoch {epoch}/{recipe.epochs}: loss {mean_loss:.3f}, {measured}{speed:.1f} images/s, "
-            f"{(recipe.epochs - epoch) * seconds / 60:.0f} min to go"
-        )
+    saved_at = time.monotonic()
+    with closing(Curves(run.folder, state.get("curve", []) if state else [])) as curves:
+        for epoch in range(first_epoch, recipe.epochs + 1):
+            started = time.monotonic()
+            if not math.isfinite(loss := train_epoch(epoch)):
+                raise DataError(
+                    f"training diverged in epoch {epoch}; lower the learning rates, "
+                    "and use another --out if this one holds a checkpoint"
+                )
+            if not is_first_process:
+                continue
+            speed = sampler.steps * recipe.batch_size / (time.monotonic() - started)
+            if epoch == recipe.epochs:
+                _finish(average.module, recipe, dataset, samples, origin)
+            figures = {"loss": loss} | validate(average.module, held_out, recipe)
+            rate = optimizer.param_groups[0]["lr"]
+            curves.add(epoch, figures | {"learning_rate": rate, "images_per_second": speed})
+            if epoch == recipe.epochs or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
+                curves.write()
+                states = {name: part.state_dict() for name, part in saved_parts.items()}
+                run.save_checkpoint({"epoch": epoch, "curve": curves.rows, **states})
+                saved_at = time.monotonic()
+            measured = ", ".join(f"{name} {value:.3f}" for name, value in figures.items())
+            minutes = (recipe.epochs - epoch) * (time.monotonic() - started) / 60
+            log.info(
+                f"epoch {epoch}/{recipe.epochs}: {measured}, {speed:.1f} images/s, "
+                f"{minutes:.0f} min to go"
+            )
 
 
 def _first_network(
@@ -131,12 +129,27 @@ def _first_network(
     torch.manual_seed(recipe.seed)
     if origin is None and not is_resumed:
         with distributed.first_process_first():
-            return build_network(recipe)
+            return tried_network(recipe)
     network = build_network(recipe.model_copy(update={"pretrained": False}))
     if isinstance(origin, Run) and not is_resumed:
         # The recipe may add or drop the descriptors' layer.
         network.load_state_dict(origin.trained_network().state_dict(), strict=False)
-    elif isinstance(origin, Bundle) and samples and not is_resumed:
+    elif isinstance(origin, Bundle) and not is_resumed:
         spread = samples[:: math.ceil(len(samples) / NORMALISATION_EXAMPLES)]
         load_bundle(network, origin, [sample.pixels for sample in spread])
     return network
+
+
+def _finish(
+    network: Network,
+    recipe: Recipe,
+    dataset: CaseSet,
+    samples: Sequence[Sample],
+    origin: Run | Bundle | None,
+) -> None:
+    """What is done to the averaged weights after the last step."""
+    if recipe.interpolation:
+        first = _first_network(recipe, samples, origin, is_resumed=False)
+        interpolate(network, first, recipe.interpolation)
+    if isinstance(network, OutlineGuidedDetector):
+        low_energy.fit(network, dataset, samples, recipe.batch_size)

@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +14,6 @@ from cemnode.imaging.intensity import Intensity
 from cemtrain.data.augmentation.acquisition import restore_texture, textures
 from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import Case
-from cemtrain.errors import DataError
 from cemtrain.models.settings import NetworkSettings
 
 GREY_SPREAD = 32  # brings typical enhancement to the spread of an ImageNet picture
@@ -55,17 +52,6 @@ def as_served(changed: Tensor, original: Tensor, settings: NetworkSettings) -> T
     if settings.intensity is Intensity.WINDOW:
         return changed
     return restore_texture(changed, textures(original))
-
-
-def imagenet_weights(settings: NetworkSettings) -> dict[str, Any]:
-    """The arguments of `timm.create_model` that say where its first weights come from."""
-    if not (settings.pretrained and settings.weights):
-        return {"pretrained": settings.pretrained}
-    given = Path(settings.weights).expanduser()
-    places = given, given / "model.safetensors", given / settings.backbone / "model.safetensors"
-    if not (file := next(filter(Path.is_file, places), None)):
-        raise DataError(f"no weights at {' or '.join(map(str, places))}")
-    return {"pretrained": True, "pretrained_cfg_overlay": {"file": str(file)}}
 
 
 def normalise(grey: Tensor) -> Tensor:

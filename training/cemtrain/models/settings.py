@@ -30,6 +30,15 @@ class NetworkSettings(NetworkInput):
         """Equal for networks that can stand in for each other."""
         return type(self), self.input_geometry, self.channels, self.intensity
 
+    @property
+    def architecture(self) -> object:
+        """Equal for networks that can take each other's weights."""
+        return self.backbone
+
+    def learns_from(self, case: Case) -> bool:
+        """Whether training would draw the case, and use its labels."""
+        return self.takes(case) and not case.is_refused
+
 
 class DetectorLoss(Strict):
     """The weights of the terms that may be added to the map and box losses."""
@@ -55,8 +64,16 @@ class DetectorSettings(NetworkSettings):
         """Whether the network is Ultralytics' and not the outline-guided one."""
         return self.head is not None or self.backbone in YOLO_BACKBONES
 
+    @property
+    def architecture(self) -> object:
+        return self.backbone, self.head
+
     def takes(self, case: Case) -> bool:
         return case.pathology is not None and super().takes(case)
+
+    def learns_from(self, case: Case) -> bool:
+        """Only the breast loss can use a lesion that has no box."""
+        return super().learns_from(case) and (case.is_located or self.loss.breast > 0)
 
     @model_validator(mode="after")
     def _uses_all_settings(self) -> Self:
@@ -87,6 +104,10 @@ class BpeSettings(NetworkSettings):
     loss: BpeLoss = BpeLoss(kl=1, earth_mover=1)
     class_balance: Fraction = 0.4  # 1 weighs all grades the same, 0 all images
     malignant_weight: Fraction = 1  # of images whose readings a cancer may have raised
+
+    def learns_from(self, case: Case) -> bool:
+        is_drawn = case.pathology != "malignant" or self.malignant_weight > 0
+        return super().learns_from(case) and bool(case.bpe_readings) and is_drawn
 
     @model_validator(mode="after")
     def _can_learn(self) -> Self:

@@ -1,20 +1,28 @@
-"""The arguments of `train`, `export`, `evaluate` and `compare`."""
+"""The arguments of `recipes`, `train`, `export`, `evaluate` and `compare`."""
 
 import argparse
 from pathlib import Path
 
 from cemtrain.cli.parsers import Commands, lazily
 
+RECIPE_HELP = "a TOML file, or a name from `cemtrain recipes`"
+
 
 def add_commands(commands: Commands) -> None:
     """Add the commands that train and judge models."""
-    for add in (_add_train, _add_export, _add_evaluate, _add_compare):
+    for add in (_add_recipes, _add_train, _add_export, _add_evaluate, _add_compare):
         add(commands)
+
+
+def _add_recipes(commands: Commands) -> None:
+    command = commands.add_parser("recipes", help="list the recipes, or print one in full")
+    command.add_argument("recipe", type=Path, nargs="?", help=RECIPE_HELP)
+    command.set_defaults(command=lazily("models.recipes"))
 
 
 def _add_train(commands: Commands) -> None:
     command = commands.add_parser("train", help="train from a recipe; repeat the command to resume")
-    command.add_argument("recipe", type=Path)
+    command.add_argument("recipe", type=Path, help=RECIPE_HELP)
     command.add_argument("--data", type=Path, required=True)
     command.add_argument("--out", type=Path, required=True, help="the run's folder")
     command.add_argument("--hold-out", type=int, metavar="FOLD", help="a fold not to train on")
@@ -86,6 +94,23 @@ def _add_compare(commands: Commands) -> None:
     command.add_argument("--out", type=Path, required=True, help="a folder for runs and tables")
     command.add_argument("--hold-out", type=int, nargs="+", default=[0], metavar="FOLD")
     command.add_argument("--seeds", type=int, default=5, help="trainings per recipe and fold")
+    command.add_argument(
+        "--teachers",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="RUN",
+        help="runs to distil, each into the trainings that hold out its fold",
+    )
+    command.add_argument(
+        "--start-from",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FOLDER",
+        help="a run or bundle to fine-tune, or the word released; or one for each fold",
+    )
+    _add_serving_options(command)
     command.set_defaults(command=lazily("models.compare"))
 
 

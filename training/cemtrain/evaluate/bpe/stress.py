@@ -119,9 +119,10 @@ def _summary(pairs: Sequence[tuple[Bpe, Bpe | None]]) -> dict[str, float]:
     """A refusal counts as a changed grade."""
     steps = np.array([after.grade - before.grade for before, after in pairs if after])
     rises = [b.mean_grade - a.mean_grade for a, b in pairs if b]
+    count = len(pairs) or np.nan
     return {
         "Images": len(pairs),
-        "Share with another grade": round(1 - np.count_nonzero(steps == 0) / len(pairs), 4),
-        "Share with a higher grade": round(np.count_nonzero(steps > 0) / len(pairs), 4),
-        "Mean rise in grades": round(float(np.mean(rises)), 4),
+        "Share with another grade": round(1 - np.count_nonzero(steps == 0) / count, 4),
+        "Share with a higher grade": round(np.count_nonzero(steps > 0) / count, 4),
+        "Mean rise in grades": round(float(np.mean(rises)), 4) if rises else np.nan,
     }

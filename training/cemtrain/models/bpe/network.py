@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -21,8 +20,9 @@ from cemtrain.data.augmentation.fields import chance
 from cemtrain.data.augmentation.pasting import paste
 from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import Case
+from cemtrain.models.backbones import create_features, feature_maps
 from cemtrain.models.bpe import losses
-from cemtrain.models.network import Network, as_served, imagenet_weights, normalise
+from cemtrain.models.network import Network, as_served, normalise
 from cemtrain.models.settings import BpeSettings
 
 
@@ -34,13 +34,7 @@ class BpeClassifier(Network):
     def __init__(self, settings: BpeSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone = timm.create_model(
-            settings.backbone,
-            **imagenet_weights(settings),
-            in_chans=1 if len(settings.channels) == 1 else 3,
-            features_only=True,
-            out_indices=(-1,),
-        )
+        self.backbone = create_features(settings, 1 if len(settings.channels) == 1 else 3, stages=1)
         (width,) = self.backbone.feature_info.channels()  # type: ignore[union-attr,operator]
         self.linear = nn.Linear(width, len(BPE_LEVELS))
 
@@ -59,14 +53,14 @@ class BpeClassifier(Network):
         planes = grey[:, -1:].clamp(*self.settings.threshold)
         if grey.shape[1] == 2:  # LE and REC twice fill ImageNet's three colours
             planes = torch.cat([grey[:, :1], planes, planes], dim=1)
-        return self.backbone(normalise(planes))[0]
+        return feature_maps(self.backbone, normalise(planes))[0]
 
     def sampling_weights(self, cases: Sequence[Case]) -> list[float]:
         counts = Counter(case.bpe_consensus for case in cases)
         return [
             counts[case.bpe_consensus] ** -self.settings.class_balance
             * (self.settings.malignant_weight if case.pathology == "malignant" else 1)
-            if case.bpe_readings
+            if self.settings.learns_from(case)
             else 0
             for case in cases
         ]

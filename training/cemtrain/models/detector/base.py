@@ -32,11 +32,10 @@ class Detector(Network):
         self.views_per_draw = 2 if settings.loss.breast else 1
 
     def sampling_weights(self, cases: Sequence[Case]) -> list[float]:
-        """Pasting uses normal images up. Only the breast loss can use a lesion without outline."""
+        """Pasting uses normal images up, so they are drawn more often."""
         normal = 1 / (1 - self.settings.augmentation.paste)
-        unlocated = 1 if self.settings.loss.breast else 0
         return [
-            normal if case.pathology == "normal" else 1 if case.outlines else unlocated
+            (normal if case.pathology == "normal" else 1) if self.settings.learns_from(case) else 0
             for case in cases
         ]
 

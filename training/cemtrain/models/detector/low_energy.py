@@ -17,18 +17,23 @@ from cemtrain.errors import DataError
 from cemtrain.models.detector.outline_guided import OutlineGuidedDetector
 from cemtrain.models.network import as_served
 
+MIN_TO_REFIT = 50  # LE pictures
+
 
 @torch.no_grad()
 def fit(
     detector: OutlineGuidedDetector, dataset: CaseSet, recombined: Sequence[Sample], batch_size: int
 ) -> None:
-    """Fit the `low_energy` layer. Without LE pictures it stays as it is."""
+    """Fit the `low_energy` layer, unless the LE pictures are too few to improve on it.
+
+    A layer that came with the first weights goes on working after a fine-tuning.
+    """
     settings = detector.settings
     mistagged = []
     for case in (sample.case for sample in recombined if sample.case.low_energy):
         with suppress(DataError):  # the node's other checks already refuse it
             mistagged.append(prepare(dataset, case.mistagged(), settings))
-    if not mistagged:
+    if len(mistagged) < (MIN_TO_REFIT if detector.tells_low_energy else 1):
         return
     samples = [*recombined, *mistagged]
     device = detector.low_energy.weight.device

@@ -11,7 +11,7 @@ from torchvision.ops import Conv2dNormActivation
 from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import Descriptor
 from cemtrain.models.detector import losses
-from cemtrain.models.detector.backbones import create_backbone
+from cemtrain.models.detector.backbones import create_backbone, pyramid_of
 from cemtrain.models.detector.base import Detector
 from cemtrain.models.detector.losses import STRIDE, Prediction
 from cemtrain.models.network import Network, normalise
@@ -55,7 +55,7 @@ class OutlineGuidedDetector(Detector):
             self.output_names += ("descriptors",)
 
     def forward(self, grey: Tensor) -> tuple[Tensor, ...]:
-        features = self.backbone(normalise(grey))
+        features = pyramid_of(self.backbone, normalise(grey))
         maps, boxes, descriptors = self._decode(*features)
         cancer, lesion = maps.flatten(2).sigmoid().unbind(1)
         rows, columns = grey.shape[2:]
@@ -67,13 +67,18 @@ class OutlineGuidedDetector(Detector):
             return outputs
         return *outputs, descriptors.flatten(2).transpose(1, 2).sigmoid()
 
+    @property
+    def tells_low_energy(self) -> bool:
+        """Whether the `low_energy` layer has been fitted, in this training or an earlier one."""
+        return bool(self.low_energy.weight.any())
+
     def texture(self, grey: Tensor) -> Tensor:
         """The features that the `low_energy` layer takes."""
-        return _texture(self.backbone(normalise(grey)), grey)
+        return _texture(pyramid_of(self.backbone, normalise(grey)), grey)
 
     def predict(self, grey: Tensor) -> Prediction:
         """The logits and pixel boxes that the losses take."""
-        return self._decode(*self.backbone(normalise(grey)))
+        return self._decode(*pyramid_of(self.backbone, normalise(grey)))
 
     def _decode(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> Prediction:
         context = coarse.mean((2, 3), keepdim=True).expand_as(coarse)

@@ -15,7 +15,7 @@ from ultralytics.utils.ops import xyxy2xywhn
 
 from cemtrain.data.batch import KINDS, Batch
 from cemtrain.errors import DataError
-from cemtrain.models.detector.backbones import create_backbone
+from cemtrain.models.detector.backbones import create_backbone, pyramid_of
 from cemtrain.models.detector.base import Detector
 from cemtrain.models.network import Network, normalise
 from cemtrain.models.settings import DetectorSettings
@@ -69,7 +69,7 @@ class YoloV5(Detector):
 
     def _predict(self, grey: Tensor) -> dict[str, Any]:
         if self.neck:
-            output = self.neck(self.backbone(normalise(grey)))
+            output = self.neck(pyramid_of(self.backbone, normalise(grey)))
         else:
             output = self.backbone(grey / 255)
         return output if self.training else output[1]
