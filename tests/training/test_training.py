@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import CaseSet
 from cemtrain.data.samples import prepare
 from cemtrain.engine import train
-from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.recipe import named_recipes, read_recipe
 from cemtrain.engine.run import Run
 from cemtrain.models.build import build_network
 from tests.training.commands import RECIPES, cemtrain, small_recipe
@@ -48,6 +49,27 @@ def test_the_released_backbones_give_a_box_per_cell(name):
     assert network.eval()(torch.zeros(1, 1, 96, 64))[0].shape == (1, 12 * 8, 4)
 
 
+def test_a_sites_recipe_extends_any_other_by_name(tmp_path, capsys):
+    for name, path in named_recipes().items():
+        own = tmp_path / path.name  # even under the same file name
+        own.write_text(f'extends = "{name}"\nseed = 7')
+        assert read_recipe(own) == read_recipe(path).model_copy(update={"seed": 7})
+        own.unlink()
+    assert cemtrain("recipes", "site-detector") == 0
+    (tmp_path / "printed.toml").write_text(capsys.readouterr().out)
+    assert read_recipe(tmp_path / "printed.toml") == read_recipe(Path("site-detector"))
+
+
+@pytest.mark.parametrize("task", ["detection", "bpe"])
+@pytest.mark.parametrize("backbone", ["densenet121", "swin_tiny_patch4_window7_224", "vgg11"])
+def test_backbones_of_other_makes_give_the_outputs_of_a_bundle(tmp_path, task, backbone):
+    recipe = read_recipe(small_recipe(tmp_path, task, 1)).model_copy(update={"backbone": backbone})
+    with torch.device("meta"):
+        first, second, *_ = build_network(recipe).eval()(torch.zeros(1, 1, 96, 64))
+    expected = [(1, 4), (1, 4, 3, 2)] if task == "bpe" else [(1, 96, 4), (1, 96, 2)]
+    assert [first.shape, second.shape] == expected
+
+
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     monkeypatch.setattr(train, "SECONDS_BETWEEN_SAVES", 0)
     recipe = small_recipe(
@@ -71,6 +93,41 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypa
     assert cemtrain(*command, tmp_path / "resumed") == 0
     weights = [Run.open(tmp_path / name).checkpoint()["network"] for name in ("whole", "resumed")]
     torch.testing.assert_close(*weights)
+
+
+def test_a_fine_tuning_can_end_half_way_back_to_its_first_weights(data, tmp_path):
+    def trained(name, extra, *options):
+        recipe = small_recipe(tmp_path, "bpe", 1, extra, name)
+        return cemtrain("train", recipe, "--data", data, "--out", tmp_path / name, *options)
+
+    start = ["--start-from", tmp_path / "first"]
+    assert trained("half", "interpolation = 0.5") == 2
+    assert trained("first", "") == trained("whole", "", *start) == 0
+    assert trained("half", "interpolation = 0.5", *start) == 0
+    first, whole, half = (
+        Run.open(tmp_path / name).checkpoint()["network"]["linear.weight"]
+        for name in ("first", "whole", "half")
+    )
+    assert not torch.allclose(first, whole)
+    torch.testing.assert_close(half, (first + whole) / 2)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        ("pretrained = false", 'pretrained = false\nfrozen = ["nothing"]'),
+        ("batch_size = 4", "batch_size = 400"),
+        ("test_resnet", "test_resnot"),
+    ],
+)
+def test_a_start_that_failed_does_not_block_the_corrected_recipe(data, tmp_path, fault):
+    recipe = small_recipe(tmp_path, "bpe", 1)
+    (wrong := tmp_path / "wrong.toml").write_text(recipe.read_text().replace(*fault))
+    places = ["--data", data, "--out", tmp_path / "run"]
+    assert cemtrain("train", wrong, *places) == 2
+    assert cemtrain("train", recipe, *places) == 0
+    assert cemtrain("train", wrong, *places) == 2
+    assert Run.open(tmp_path / "run").record.recipe == read_recipe(recipe)
 
 
 def test_train_export_and_evaluate_through_dicom(data, tmp_path):

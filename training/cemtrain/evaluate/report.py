@@ -97,7 +97,8 @@ def _labelled(detections: Sequence[Detection]) -> list[Detection]:
 def _results(dataset: CaseSet, evaluation: Evaluation) -> dict[str, Any]:
     detections = evaluation.labelled_detections
     gradings = evaluation.labelled_gradings
-    cases = list({each.case.name: each.case for each in (*detections, *gradings)}.values())
+    scored = {each.case.name for each in detections} | {each.case.name for each in gradings}
+    cases = [case for case in dataset.cases if case.name in scored]
     results: dict[str, Any] = {"notice": NOTICE, "method": evaluation.method}
     results["folds"] = sorted({case.fold for case in cases})
     if detections:

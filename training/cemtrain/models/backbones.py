@@ -15,7 +15,8 @@ def create_features(
     settings: NetworkSettings, channels: int, stages: int, drop_path: float = 0
 ) -> Any:
     """The backbone of `settings`, cut to give the maps of its last `stages`."""
-    arguments = imagenet_weights(settings) | {"in_chans": channels, "features_only": True}
+    arguments = imagenet_weights(settings)
+    arguments |= {"in_chans": channels, "features_only": True}
     arguments["out_indices"] = tuple(range(-stages, 0))
     known = timm.models.get_pretrained_cfg(settings.backbone.partition(".")[0])
     if known and known.fixed_input_size:  # a transformer, which is built for one size

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -83,7 +84,7 @@ def _figure(
     for axes in grid.flat:
         axes.set_axis_off()
     for grading, panels in zip(gradings, grid.reshape(rows * per_row, -1), strict=False):
-        grades = GRADES.tolist() if every_grade else [grading.case.bpe_consensus]
+        grades = GRADES.tolist() if every_grade else [grading.grade or 0]
         _draw(list(panels), grading, grades, dataset, classifier(grading.case))
     return figure
 
@@ -113,7 +114,7 @@ def _draw(
             axes.imshow(crop.resized(size), "gray", vmin=0, vmax=255)
             axes.set_title(title, fontsize=9, parse_math=False)
             draw_boxes(axes, boxes, LESION_COLOUR)
+    maps = cv2.resize(maps, size[::-1]).reshape(*size, -1)
     strongest = max(maps.max(), 1e-6)
     for axes, plane in zip(panels[2:], np.moveaxis(maps, -1, 0) / strongest, strict=True):
-        over = {"extent": axes.images[0].get_extent(), "interpolation": "bilinear"}
-        axes.imshow(plane, "inferno", alpha=0.7 * plane, vmin=0, vmax=1, **over)
+        axes.imshow(plane, "inferno", alpha=0.7 * plane, vmin=0, vmax=1)

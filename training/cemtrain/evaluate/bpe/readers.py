@@ -58,7 +58,7 @@ def _mean_kappa(kappa: agreement.Measure, series: Sequence[np.ndarray]) -> Estim
     grades = len(agreement.GRADES)
     counts = np.zeros((len(patients), len(series), grades, grades), int)
     for number, (first, second, own) in enumerate(series):
-        np.add.at(counts, (np.searchsorted(patients, own), number, first, second), 1)
+        np.add.at(counts[:, number], (np.searchsorted(patients, own), first, second), 1)
 
     def mean(drawn: list[int]) -> float:
         matrices = np.tensordot(np.bincount(drawn, minlength=len(patients)), counts, 1)

@@ -34,8 +34,9 @@ class BpeClassifier(Network):
     def __init__(self, settings: BpeSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone = create_features(settings, 1 if len(settings.channels) == 1 else 3, stages=1)
-        (width,) = self.backbone.feature_info.channels()  # type: ignore[union-attr,operator]
+        backbone = create_features(settings, 1 if len(settings.channels) == 1 else 3, stages=1)
+        self.backbone = backbone
+        (width,) = backbone.feature_info.channels()
         self.linear = nn.Linear(width, len(BPE_LEVELS))
 
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
