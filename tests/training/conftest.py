@@ -38,7 +38,7 @@ def download(tmp_path_factory):
     for patient in range(16):
         name, malignant = f"P{patient}_L_CM_CC", patient % 2
         lesions = [Lesion("L", 40, height=random.uniform(-0.3, 0.3))] * malignant
-        anatomy = draw_breast("CC", 3 * (patient // 2 % 2), lesions, random)
+        anatomy = draw_breast(0, 3 * (patient // 2 % 2), lesions, random)
         picture = (anatomy.recombined * anatomy.inside).clip(0, 255).astype(np.uint8)
         cv2.imwrite(str(pictures / f"{name} .jpg"), picture)
         low_energy = (anatomy.low_energy * anatomy.inside).clip(0, 255).astype(np.uint8)

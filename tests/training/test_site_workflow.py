@@ -97,7 +97,9 @@ def test_four_commands_give_a_model_that_learned_and_is_served(site, archive, tm
     card = (bundle / "README.md").read_text()
     assert ("CDD-CESM" in card, "only 4 held-out cancers" in card) == (False, True)
     (tmp_path / "node.toml").write_text("[models]\n" + capsys.readouterr().out.splitlines()[-1])
-    (study,) = analyze(archive[0] / "Secret 1", config=tmp_path / "node.toml").studies
+    cancer = next(case for case in CaseSet.load(site).fold(0) if case.outlines)
+    seed = list(archive[1]).index(key_of(site)[cancer.name]["image_uid"])
+    (study,) = analyze(archive[0] / f"Secret {seed}", config=tmp_path / "node.toml").studies
     assert (study.models["detection"].name, len(study.views[0].marks) > 0) == ("ours", True)
 
     versus = ["--detector", bundle, "--against", "released", "--out", tmp_path / "both"]
