@@ -164,7 +164,7 @@ def read_heading(heading: str, cells: Sequence[str]) -> Column | None:
     # A name cannot be told from "confidence" by its heading, but a column of grades can.
     if _READER.fullmatch(reader) or all(cell.casefold() in BPE_LEVELS for cell in cells):
         name = re.sub(r"^(?:reader|rater|reading|read|radiologist|observer) ", "", reader)
-        return replace(column, field=Field.BPE, reader=name)
+        return replace(column, field=Field.BPE, reader=_as_written(name, heading))
     return None
 
 
@@ -181,6 +181,11 @@ def _without_position(heading: str) -> tuple[Column, str]:
     rest = [part for part in parts if part not in (*sides, *views, "breast", "side")]
     column = Column(heading, None, "".join(map(_SIDE_OF.__getitem__, sides)), "".join(views))
     return column, " ".join(rest).replace("_", " ")
+
+
+def _as_written(name: str, heading: str) -> str:
+    spellings = re.findall(r"[\W_]*".join(name.split()), heading, re.IGNORECASE)
+    return spellings[-1] if spellings else name
 
 
 def _is_label(cell: str) -> bool:

@@ -29,6 +29,7 @@ _DATES = (Field.STUDY_DATE, Field.OUTCOME_DATE, Field.DATE)
 _CONTEXT = (*IDENTIFIERS, *_DATES, Field.SIDE, Field.VIEW, Field.READER)
 _EMPTY = ("", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "null")
 _VAGUE_IDS = {"id", "patient"}  # the patient's ID, unless another column identifies the row
+_EDGES = {"left": Field.X0, "top": Field.Y0, "right": Field.X1, "bottom": Field.Y1}
 _COMMENTARY = re.compile("notes?|readme|instructions?|legend|key|codes|codebook|info|about|lists?")
 
 
@@ -129,10 +130,12 @@ def _columns(
     columns = {}
     vague = {}
     unknown = []
+    # Beside "top", "left" is an edge of a box and not a breast.
+    edges = _EDGES if "top" in map(squeezed, header) else {}
     for position, cells in sorted(filled.items()):
         heading = header[position] if position < len(header) else ""
         heading = heading or f"column {get_column_letter(min(position + 1, 18278))}"
-        meaning = options.rename(heading) or heading
+        meaning = options.rename(heading) or edges.get(squeezed(heading), heading)
         if squeezed(meaning) in _VAGUE_IDS:
             vague[position] = heading
         elif column := read_heading(meaning, cells):

@@ -128,6 +128,16 @@ def read_yes_or_no(text: str) -> bool | None:
     return word in _YES if word in _YES + _NO else None
 
 
+def read_number(text: str) -> float | None:
+    """A number from 0 up, with a point or a comma. None also if 1.200 may be 1200."""
+    if re.fullmatch(r"[1-9][.,]\d{3}", text):
+        return None
+    text = re.sub(r"^(\d{1,3})(?:\s|\.(?=\d{3},)|,(?=\d{3}\.))(?=\d{3})", r"\1", text)  # thousands
+    if not re.fullmatch(r"\d{1,9}([.,]\d*)?([eE][+-]?\d\d?)?", text):
+        return None
+    return float(text.replace(",", "."))
+
+
 def without_zero_decimals(text: str) -> str:
     """A whole number without the decimals that a spreadsheet may add; other text as it is."""
     return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)

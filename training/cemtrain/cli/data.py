@@ -4,17 +4,26 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from typing import TextIO
 
 from cemnode.cli.terminal import plain
-from cemnode.config import read_config
+from cemnode.config import Config, read_config
+from cemnode.config.evaluation import EvaluationSettings
+from cemnode.evaluation.sheets.options import SheetOptions
 from cemnode.study.header import ImageKind
 from cemtrain.data import checks
 from cemtrain.data.cdd_cesm import TABLES, import_cdd_cesm
+from cemtrain.data.contact_sheet import write_contact_sheet
 from cemtrain.data.dataset import CaseSet
-from cemtrain.data.overview import counts, write_contact_sheet
-from cemtrain.data.site.archive import find_views
-from cemtrain.data.site.importer import Split, write_dataset
-from cemtrain.data.site.labels import read_labels
+from cemtrain.data.drawings.coco import read_coco
+from cemtrain.data.drawings.masks import read_masks
+from cemtrain.data.labels.from_drawings import add_archive_drawings, add_exported_drawings
+from cemtrain.data.labels.from_sheets import add_sheet
+from cemtrain.data.labels.statements import Statements
+from cemtrain.data.overview import counts, remarks, save_import_notes
+from cemtrain.data.site.archive import Archive, read_archive
+from cemtrain.data.site.importer import Target, write_dataset
+from cemtrain.data.site.patients import Split
 from cemtrain.data.site.template import write_template
 from cemtrain.engine.recipe import read_recipe
 from cemtrain.errors import DataError
@@ -23,13 +32,10 @@ from cemtrain.pages import markdown
 
 def template(arguments: argparse.Namespace) -> int:
     """`cemtrain template`."""
-    views, notes = find_views(
-        arguments.source, read_config(arguments.config).rules, list(map(ImageKind, arguments.also))
-    )
-    write_template(views, arguments.out)
-    print(
-        f"Wrote a row for each of {len(views)} views. The sheet names patients.", *notes, sep="\n"
-    )
+    archive = _archive(arguments, read_config(arguments.config))
+    write_template(archive.views, arguments.out)
+    print(f"Wrote a row for each of {len(archive.views)} views. The sheet names patients.")
+    _print_all(archive.notes)
     return 0
 
 
@@ -37,28 +43,22 @@ def import_dicom(arguments: argparse.Namespace) -> int:
     """`cemtrain import dicom`."""
     config = read_config(arguments.config)
     out = arguments.out.resolve()
-    views, notes = find_views(arguments.source, config.rules, list(map(ImageKind, arguments.also)))
-    sheet = read_labels(arguments.labels, views, arguments.grades_from)
-    for problem in sheet.problems:
-        print(plain(problem), file=sys.stderr)
-    if sheet.problems and not arguments.skip_bad_rows:
-        raise DataError("nothing was imported; mend these rows, or pass --skip-bad-rows")
-    if not sheet.labels:
-        raise DataError("no view has a pathology or a column that starts with bpe")
     key = arguments.key or out.with_name(f"{out.name}-key.csv")
-    dataset = write_dataset(sheet.labels, out, key, Split(arguments.folds, arguments.seed), config)
-    if unlabelled := len(views) - len(sheet.labels):
-        notes.append(f"Left out {unlabelled} views without usable labels.")
-    if sheet.ignored_columns:
-        notes.append(f"Ignored the columns {plain(', '.join(sheet.ignored_columns))}.")
-    refusals = Counter(
-        case.cutout.refusal for case in dataset.cases if case.cutout and case.is_refused
+    archive = _archive(arguments, config)
+    statements = _statements(arguments, archive, config)
+    _print_all(statements.problems, sys.stderr)
+    if statements.problems and not arguments.skip_bad_rows:
+        raise DataError("nothing was imported; mend these labels, or pass --skip-bad-rows")
+    if not statements.usable:
+        raise DataError("no view has a pathology or a BPE grade; give them with --labels")
+    target = Target(out, key, Split(arguments.folds, arguments.seed))
+    dataset, misplaced = write_dataset(statements.usable, target, config, arguments.skip_bad_rows)
+    _print_all(misplaced, sys.stderr)
+    notes = _notes(archive, statements, len(dataset.cases))
+    save_import_notes(dataset, notes)
+    _report(
+        dataset, [*notes, *remarks(dataset), f"{key} leads back to the patients; keep it private."]
     )
-    notes += [
-        f"{n} views count as misses, as the node refuses them: {why}."
-        for why, n in refusals.items()
-    ]
-    _report(dataset, [*notes, f"{key} leads back to the patients; keep it private."])
     return 0
 
 
@@ -85,6 +85,46 @@ def check(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _archive(arguments: argparse.Namespace, config: Config) -> Archive:
+    return read_archive(arguments.source, config.rules, list(map(ImageKind, arguments.also)))
+
+
+def _statements(arguments: argparse.Namespace, archive: Archive, config: Config) -> Statements:
+    options = SheetOptions.from_arguments(arguments)
+    window = config.evaluation or EvaluationSettings()
+    statements = Statements()
+    for path in arguments.labels:
+        if path.is_dir():
+            add_exported_drawings(statements, read_masks(path), archive.views, options)
+        elif path.suffix.lower() == ".json":
+            add_exported_drawings(statements, read_coco(path), archive.views, options)
+        else:
+            add_sheet(statements, path, archive.views, options, window, arguments.grades_from)
+    if not arguments.no_archive_drawings:
+        add_archive_drawings(statements, archive, options)
+    statements.check()
+    return statements
+
+
+def _notes(archive: Archive, statements: Statements, imported: int) -> list[str]:
+    """What was read, and what was left out. They name no patient."""
+    spoilt = sum(view.breast in statements.spoilt for view in archive.views)
+    usable = len(statements.usable)
+    left_out = statements.left_out | Counter(
+        {
+            "views whose labels have a problem": spoilt + usable - imported,
+            "views without a pathology or a BPE grade": len(archive.views) - spoilt - usable,
+        }
+    )
+    counted = [f"Left out {count} {what}." for what, count in left_out.items()]
+    return [*archive.notes, *statements.notes, *counted]
+
+
 def _report(dataset: CaseSet, notes: Sequence[str]) -> None:
     patients = len({case.patient for case in dataset.cases})
-    print(f"Imported {len(dataset.cases)} views of {patients} patients.", *notes, sep="\n")
+    _print_all([f"Imported {len(dataset.cases)} views of {patients} patients.", *notes])
+
+
+def _print_all(lines: Sequence[str], file: TextIO | None = None) -> None:
+    for line in lines:
+        print(plain(line), file=file)

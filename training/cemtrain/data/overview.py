@@ -1,21 +1,15 @@
-"""What a data set holds: its counts, and a contact sheet with the lesions boxed."""
+"""What a data set holds, in counts and in sentences."""
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+from typing import Any
 
-import cv2
-
-from cemnode.analysis.results import BPE_LEVELS, NOTICE
-from cemtrain.data.dataset import Case, CaseSet
-from cemtrain.data.lesions import lesion_boxes
-from cemtrain.data.pictures import extent_of
+from cemnode.analysis.results import BPE_LEVELS
+from cemtrain.data.dataset import Case, CaseSet, is_box
 from cemtrain.output_folder import OutputFolder
-from cemtrain.pages import Table, render
-from cemtrain.progress import for_each
+from cemtrain.pages import Table
 
-THUMBNAIL_ROWS = 260
+NOTES_FILE = "import-notes.txt"
 COLUMNS = ("Views", "malignant", "benign", "normal", "No box", *BPE_LEVELS, "With LE", "Refused")
 
 
@@ -40,25 +34,33 @@ def _row(cases: Sequence[Case]) -> dict[str, int]:
     return {"Patients": len({case.patient for case in cases})} | {c: tally[c] for c in COLUMNS}
 
 
-def write_contact_sheet(dataset: CaseSet, out: Path) -> Path:
-    """Write the page and its thumbnails into `out`, and return the page's path."""
-    thumbnails = for_each(dataset.cases, partial(_thumbnail, dataset), "Drawing")
-    files = {f"thumbnails/{number}.jpg": picture for number, picture in enumerate(thumbnails)}
-    values = {"tables": {"Counts": counts(dataset)}, "cases": dataset.cases, "levels": BPE_LEVELS}
-    page = render("contact-sheet.html", values | {"notice": NOTICE, "rows": THUMBNAIL_ROWS})
-    OutputFolder(out).write(files | {"contact-sheet.html": page.encode()})
-    return out / "contact-sheet.html"
+def remarks(dataset: CaseSet) -> list[str]:
+    """How the labels were understood, so that a misreading shows at once."""
+    cases = dataset.cases
+    outlines = [each for case in cases for each in (*case.outlines, *case.benign_outlines)]
+    boxes = sum(map(is_box, outlines))
+    said = []
+    if pathologies := Counter(case.pathology for case in cases if case.pathology):
+        said.append(f"Views by pathology: {_listed(pathologies)}.")
+        said.append(f"Lesions drawn as boxes: {boxes}; as outlines: {len(outlines) - boxes}.")
+    if readers := Counter(reader for case in cases for reader in case.readings_by_reader):
+        said.append(f"Views by reader of BPE: {_listed(readers)}.")
+    refusals = Counter(case.cutout.refusal for case in cases if case.cutout and case.is_refused)
+    for why, count in refusals.items():
+        said.append(f"{count} views count as misses, as the node refuses them: {why}.")
+    return said
 
 
-def _thumbnail(dataset: CaseSet, case: Case) -> bytes:
-    picture = dataset.picture(case.recombined)
-    height, width = extent_of(case, picture.shape) or picture.shape
-    size = max(1, round(THUMBNAIL_ROWS * width / height)), THUMBNAIL_ROWS
-    small = cv2.cvtColor(
-        cv2.resize(picture, size, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2BGR
-    )
-    colour = (0, 94, 255) if case.pathology == "malignant" else (233, 180, 86)
-    scale = [size[0] / picture.shape[1], size[1] / picture.shape[0]] * 2
-    for x0, y0, x1, y1 in (lesion_boxes(case, picture.shape) * scale).round().astype(int).tolist():
-        cv2.rectangle(small, (x0, y0), (x1, y1), colour, 2)
-    return cv2.imencode(".jpg", small)[1].tobytes()
+def save_import_notes(dataset: CaseSet, notes: Sequence[str]) -> None:
+    """Keep what the import left out, for the contact sheet. The notes must name no patient."""
+    OutputFolder(dataset.folder).write({NOTES_FILE: "".join(f"{n}\n" for n in notes).encode()})
+
+
+def import_notes(dataset: CaseSet) -> list[str]:
+    """What `save_import_notes` kept, if anything."""
+    path = dataset.folder / NOTES_FILE
+    return path.read_text("utf-8").splitlines() if path.exists() else []
+
+
+def _listed(tally: Counter[Any]) -> str:
+    return ", ".join(f"{name} ({count})" for name, count in sorted(tally.items()))

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cemnode.evaluation.sheets.options import add_sheet_options
 from cemtrain.cli.parsers import Commands, lazily
 
 
@@ -12,7 +13,7 @@ def add_commands(commands: Commands, layouts: Commands) -> None:
     template.add_argument("--out", type=Path, required=True, help="an .xlsx or .csv file")
     template.set_defaults(command=lazily("data.template"))
 
-    dicom = layouts.add_parser("dicom", help="from a DICOM archive and a label sheet")
+    dicom = layouts.add_parser("dicom", help="from a DICOM archive and its labels")
     public = layouts.add_parser("cdd-cesm", help="from the CDD-CESM download")
     for command, name in ((dicom, "import_dicom"), (public, "import_public")):
         command.add_argument("source", type=Path, help="a folder")
@@ -20,7 +21,17 @@ def add_commands(commands: Commands, layouts: Commands) -> None:
         command.set_defaults(command=lazily(f"data.{name}"))
     public.add_argument("--folds", type=Path, help="a table of Patient_ID and fold")
     public.add_argument("--grades", type=Path, help="a table of Image_name and BPE readings")
-    dicom.add_argument("--labels", type=Path, required=True, help="an .xlsx or .csv file")
+    dicom.add_argument(
+        "--labels",
+        type=Path,
+        action="append",
+        default=[],
+        help="an .xlsx or .csv sheet, a COCO .json file or a folder of masks; may be repeated",
+    )
+    dicom.add_argument(
+        "--no-archive-drawings", action="store_true", help="pass over its DICOM SR and SEG"
+    )
+    add_sheet_options(dicom)
     dicom.add_argument("--grades-from", type=int, choices=[0, 1], help="the number of minimal BPE")
     dicom.add_argument("--skip-bad-rows", action="store_true", help="leave their views out")
     dicom.add_argument("--key", type=Path, help="the private key file (default: OUT-key.csv)")

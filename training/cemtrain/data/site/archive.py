@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cemnode.pipeline.discovery import find_studies, read_headers
-from cemnode.pipeline.files import paths_by_uid
+from cemnode.pipeline.files import ImageFile, paths_by_uid
 from cemnode.study.grouping import View, group_study
 from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.roles import Role, SiteRule
@@ -28,6 +28,16 @@ class Found:
         return self.view.recombined
 
     @property
+    def image_uids(self) -> list[str]:
+        """Of its REC and LE images. They share a matrix, so a label on either is the view's."""
+        return [image.uid for image in (self.view.recombined, self.view.low_energy) if image]
+
+    @property
+    def breast(self) -> tuple[str, str]:
+        """A key that the views of one breast in one study share."""
+        return self.header.study_uid, self.header.position.laterality
+
+    @property
     def person(self) -> str:
         """A key for its patient. Issuers are left out, as taking one person for two would leak."""
         patient = self.header.patient
@@ -38,10 +48,19 @@ class Found:
         )
 
 
-def find_views(
+@dataclass(frozen=True)
+class Archive:
+    """An archive's views, all files of the studies that have one, and what was left out."""
+
+    views: list[Found]
+    studies: list[list[ImageFile]]
+    notes: list[str]
+
+
+def read_archive(
     source: Path, rules: Sequence[SiteRule], wanted: Collection[ImageKind] = ()
-) -> tuple[list[Found], list[str]]:
-    """The archive's views, and notes on what was left out, such as unusual kinds not `wanted`."""
+) -> Archive:
+    """Unusual kinds of view are left out unless `wanted`. Raises `DataError` if none remain."""
     studies, unreadable = find_studies(
         [source],
         lambda files: read_headers(tqdm(files, "Reading", unit="file", disable=None), rules),
@@ -60,4 +79,9 @@ def find_views(
     if not found:
         raise DataError(f"{source} holds no CEM view; cemnode inspect says why")
     found.sort(key=lambda each: (each.person, each.header.listing.study_date))
-    return found, [f"Left out {count} {what}." for what, count in left_out.items()]
+    with_views = {each.header.study_uid for each in found}
+    return Archive(
+        found,
+        [files for files in studies if files[0].header.study_uid in with_views],
+        [f"Left out {count} {what}." for what, count in left_out.items()],
+    )

@@ -9,7 +9,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cemnode.analysis.results import Box
 from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BreastCrop
 from cemnode.imaging.channels import Channels
@@ -19,25 +18,27 @@ from cemnode.pipeline.tasks import Decoder
 from cemnode.study.grouping import View
 from cemnode.study.roles import Role
 from cemtrain.data.dataset import Polygon, whole_frame
+from cemtrain.data.drawings.shapes import as_polygon
+from cemtrain.data.lesions import filled
 
 
 @dataclass(frozen=True)
 class Cut:
-    """The pictures written for one view, and its boxes in their pixels."""
+    """The pictures written for one view, and its outlines in their pixels."""
 
     recombined: str  # file names
     low_energy: str | None
     digest: str
-    outlines: list[Polygon | None]  # None for a box that misses the breast
+    outlines: list[Polygon | None]  # None for one that misses the breast
     extent_mm: tuple[float, float] | None = None
     refusal: str = ""
     window_free: dict[Role, str] = field(default_factory=dict)  # file names
 
     @classmethod
-    def refused(cls, stem: Path, reason: str, boxes: Sequence[Box]) -> "Cut":
+    def refused(cls, stem: Path, reason: str, outlines: Sequence[Polygon]) -> "Cut":
         """A blank picture for a view that the node refuses, which stays to count as a miss."""
         blank = _write(stem, "REC", np.zeros((64, 64), np.uint8))
-        return cls(blank, None, "", [_corners(np.array(box)) for box in boxes], refusal=reason)
+        return cls(blank, None, "", list(outlines), refusal=reason)
 
 
 def cut_out(
@@ -45,7 +46,7 @@ def cut_out(
     view: View,
     copies: Mapping[str, Sequence[Path]],
     stem: Path,
-    boxes: Sequence[Box],
+    outlines: Sequence[Polygon],
 ) -> Cut:
     """Write the view's pictures under the name `stem`. Raises `UnusableImage`."""
     header = view.recombined
@@ -67,7 +68,7 @@ def cut_out(
         _write(stem, "REC", picture),
         low_energy,
         hashlib.sha256(picture.tobytes()).hexdigest()[:16],
-        [_outline(box, breast.frame, frame) for box in boxes],
+        [_moved(outline, breast.frame, frame, picture) for outline in outlines],
         breast.frame.extent_mm(header.spacing_mm) if header.spacing_mm else None,
         window_free={
             role: _write(stem, f"{role}_window_free", _hung(crop, side))
@@ -81,14 +82,12 @@ def _hung(breast: BreastCrop, side: str) -> Picture:
     return np.ascontiguousarray(whole_frame(upright, side).orientation.undo(upright))
 
 
-def _outline(box: Box, source: Frame, target: Frame) -> Polygon | None:
-    (inside,) = target.boxes_to_stored(source.boxes_from_stored([box]).clip(0, 1))
-    return _corners(inside) if (inside[2:] - inside[:2] >= 1).all() else None
-
-
-def _corners(box: np.ndarray) -> Polygon:
-    x0, y0, x1, y1 = box.round(1).tolist()
-    return [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+def _moved(outline: Polygon, source: Frame, target: Frame, picture: Picture) -> Polygon | None:
+    """From the stored matrix into `picture`, cut off at its edges."""
+    points = target.points_to_stored(source.points_from_stored(outline).clip(0, 1))
+    has_extent = (np.ptp(points, axis=0) >= 1).all()
+    covered = filled([points / picture.shape[::-1]], (picture.shape[0], picture.shape[1]))
+    return as_polygon(points) if has_extent and picture[covered].any() else None
 
 
 def _write(stem: Path, role: str, picture: Picture) -> str:

@@ -1,0 +1,1 @@
+"""Lesions that were drawn in other tools: DICOM SR and SEG, COCO and masks."""
