@@ -11,9 +11,10 @@ from cemnode.analysis.results import Finding, Lesion, LesionType
 from cemnode.analysis.view import ViewAnalysis
 from cemnode.imaging.frame import Orientation
 
+MOST_UNLIKE = 3  # marks whose sizes differ by more than this factor may well be two lesions
 # A lesion whose mass score lies between these gets no type.
-NON_MASS_BELOW = 0.35
-MASS_ABOVE = 0.65
+NON_MASS_BELOW = 0.5
+MASS_ABOVE = 0.6
 
 
 def find_lesions(views: Sequence[ViewAnalysis]) -> tuple[list[ViewAnalysis], list[Lesion]]:
@@ -58,7 +59,9 @@ def describe(
         if other.projection.position.laterality == side
         and other.projection.position.view != own.projection.position.view
     )
-    quadrant, half = place.quadrant_or_half(sightings, may_combine=not has_rival)
+    spans = [each.span for each in sightings]
+    is_alike = max(spans) <= MOST_UNLIKE * min(spans)
+    quadrant, half = place.quadrant_or_half(sightings, may_combine=is_alike and not has_rival)
     distance = place.nipple_distance_mm(sightings)
     diameter = max((each.diameter_mm for each in sightings if each.diameter_mm), default=None)
     seen_in = {each.projection for each in sightings}

@@ -6,13 +6,14 @@ from itertools import combinations, product
 import cv2
 import numpy as np
 
-from cemnode.analysis.lesions.sightings import Projection, Sighting
+from cemnode.analysis.lesions.sightings import Points, Projection, Sighting
 from cemnode.analysis.results import Finding
 
 TOUCHING_MM = 5  # marks of one view that are this close are parts of one lesion
-# Compression moves a lesion, but leaves its distance from the nipple about the same.
-TOLERANCE = 0.24  # of the breast's length, between two views
-REPEAT_TOLERANCE = 0.2  # the same for its whole position, between repeats of one view
+# Compression moves a lesion, but leaves its depth behind the nipple about the same.
+DEPTH_TOLERANCE = 0.225  # of the breast's length, between two views
+SIZE_TOLERANCE = 0.15  # of the smaller one's span, in addition: a large lesion has no sharp centre
+REPEAT_TOLERANCE = 0.2  # of the breast's length, in any direction, between repeats of one view
 
 
 def join(marks: Mapping[Projection, Sequence[Finding]]) -> list[list[Sighting]]:
@@ -48,14 +49,22 @@ def _mismatch(first: Sighting, second: Sighting) -> float:
     views = first.projection, second.projection
     if views[0] is views[1] or not all(view.position.shows_whole_breast for view in views):
         return np.inf
-    length = np.mean([view.length_mm for view in views])
-    if views[0].position == views[1].position:
-        return float(np.hypot(*(first.centre - second.centre)) / (REPEAT_TOLERANCE * length))
-    return float(abs(first.distance - second.distance) / (TOLERANCE * length))
+    leeway = SIZE_TOLERANCE * min(s.span / s.projection.extent_mm[0] for s in (first, second))
+    if views[0].position != views[1].position:
+        return abs(first.depth - second.depth) / (DEPTH_TOLERANCE + leeway)
+    # Repeats are cropped alike, or have their nipple in the same place; a guessed one may jump.
+    by_nipple = np.hypot(*(first.centre - second.centre))
+    by_crop = np.hypot(*(_in_crop(first) - _in_crop(second)))
+    return float(min(by_nipple, by_crop) / views[0].extent_mm[0] / (REPEAT_TOLERANCE + leeway))
+
+
+def _in_crop(sighting: Sighting) -> Points:
+    view = sighting.projection
+    return (view.nipple.x, view.nipple.y) * view.extent_mm - sighting.centre
 
 
 def _cost(first: Sighting, second: Sighting) -> float:
-    """Among possible partners, strong ones of like size at a like distance are joined first."""
+    """Among possible partners, strong ones of like size at a like depth are joined first."""
     sizes = abs(np.log((first.span + 1) / (second.span + 1)))
     return float(_mismatch(first, second) + sizes - first.score - second.score)
 

@@ -23,6 +23,7 @@ BORDER_MM = 5  # a centre this near the border between two halves lies in neithe
 BORDER_SHARE = 0.15  # the same as a share of the lesion's span, if that is more
 CENTRAL_MM = 15  # from the line behind the nipple, in every view
 DEPTH_BORDER = 0.03  # of the breast's length
+OBLIQUE_DEPTH_BORDER = 0.1  # without a view from above, where the chest wall is better known
 
 T = TypeVar("T")
 
@@ -36,14 +37,12 @@ def nipple_distance_mm(sightings: Sequence[Sighting]) -> float | None:
 
 def depth(sightings: Sequence[Sighting]) -> Depth | None:
     """The third of the breast in which every view has the lesion."""
-    shares = [
-        _along_and_across(sighting, _tilt(sighting.projection))[0]
-        / (sighting.projection.length_mm / np.cos(_tilt(sighting.projection)))
-        for sighting in _measurable(sightings)
-    ]
+    usable = _measurable(sightings)
+    is_seen_from_above = any(each.projection.position.is_from_above for each in usable)
+    border = DEPTH_BORDER if is_seen_from_above else OBLIQUE_DEPTH_BORDER
     thirds = (
-        np.searchsorted([1 / 3, 2 / 3], share + error)
-        for share, error in product(shares, (-DEPTH_BORDER, DEPTH_BORDER))
+        np.searchsorted([1 / 3, 2 / 3], sighting.depth + error)
+        for sighting, error in product(usable, (-border, border))
     )
     return _unanimous(list(Depth)[third] for third in thirds)
 
@@ -104,19 +103,9 @@ def _gantry_angles(view: Projection) -> list[float]:
 
 def _offsets(sighting: Sighting) -> list[float]:
     """The least and most that it may lie above the line behind the nipple, as hung."""
-    tilt = _tilt(sighting.projection)
+    tilt = sighting.projection.tilt
     error = np.radians(TILT_ERROR_DEGREES)
-    return [_along_and_across(sighting, angle)[1] for angle in (tilt - error, tilt + error)]
-
-
-def _tilt(view: Projection) -> float:
-    """Seen from above, the line behind the nipple runs straight back. Otherwise it rises."""
-    return 0 if _family(view) == FROM_ABOVE else view.nipple.tilt
-
-
-def _along_and_across(sighting: Sighting, tilt: float) -> tuple[float, float]:
-    back, up = sighting.centre
-    return back * np.cos(tilt) + up * np.sin(tilt), up * np.cos(tilt) - back * np.sin(tilt)
+    return [sighting.above_nipple_line(angle) for angle in (tilt - error, tilt + error)]
 
 
 def _half(offsets: Sequence[float], border: float, above: Half, below: Half) -> Half | None:

@@ -38,6 +38,11 @@ class Projection:
         """From the nipple straight back to the edge of the image."""
         return float(self.nipple.x * self.extent_mm[0])
 
+    @property
+    def tilt(self) -> float:
+        """How the line behind the nipple rises, in radians. From above, it runs straight back."""
+        return 0 if self.position.is_from_above else self.nipple.tilt
+
     def from_nipple(self, stored: Points) -> Points:
         """Stored points as mm from the nipple: towards the chest wall, and towards the top."""
         nipple = self.nipple.x, self.nipple.y
@@ -73,6 +78,25 @@ class Sighting:
     def distance(self) -> float:
         """From the nipple to its centre."""
         return float(np.hypot(*self.centre))
+
+    @property
+    def depth(self) -> float:
+        """How far its centre lies behind the nipple, from 0 there to 1 at the chest wall.
+
+        The chest wall of an oblique view lies between the image's edge and a line square to the
+        one behind the nipple, so the depth is the mean of what both give.
+        """
+        view = self.projection
+        back, up = self.centre
+        along = back * np.cos(view.tilt) + up * np.sin(view.tilt)
+        by_nipple_line = along * np.cos(view.tilt) / view.length_mm
+        by_edge = 1 - (view.length_mm - back) / view.extent_mm[0]
+        return float(by_nipple_line + by_edge) / 2
+
+    def above_nipple_line(self, tilt: float) -> float:
+        """The mm by which its centre lies above a line that rises by `tilt` from the nipple."""
+        back, up = self.centre
+        return float(up * np.cos(tilt) - back * np.sin(tilt))
 
     @cached_property
     def span(self) -> float:
