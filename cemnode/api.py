@@ -2,24 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field, fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from cemnode.analysis.arrays import StudyMaps, ViewMaps
 from cemnode.analysis.results import NOTICE, StudyResult
 from cemnode.config import every_core, read_config
 from cemnode.errors import CemnodeError
 from cemnode.pipeline.acceptance import listing_of
 from cemnode.pipeline.batch import CohortRun
-from cemnode.pipeline.discovery import TABLE_FILE, Reading, find_studies
+from cemnode.pipeline.discovery import TABLE_FILE, Reading, find_studies, read_headers
+from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.result_folder import ForeignFile
-from cemnode.pipeline.study import open_pipeline
+from cemnode.pipeline.study import crashed, open_pipeline
 from cemnode.spreadsheet import may_replace, write_csv
 from cemnode.study.header import Listing
 from cemnode.study.position import STANDARD_POSITIONS
 
-__all__ = ["Breast", "CemnodeError", "Cohort", "StudyResult", "analyze"]
+__all__ = [
+    "Breast",
+    "CemnodeError",
+    "Cohort",
+    "StudyMaps",
+    "StudyResult",
+    "ViewMaps",
+    "analyze",
+    "maps",
+]
 
 Location = str | PathLike[str]
 
@@ -70,7 +82,6 @@ def analyze(
     With `out`, it writes a folder per study and `breasts.csv`, and with `resume` reuses the
     folders whose inputs are unchanged. `outputs` says whether they get DICOM objects and previews.
     """
-    starts = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
     settings = read_config(Path(config) if config else None)
     folder = Path(out) if out else None
     header = [each.name for each in fields(Breast)]
@@ -84,10 +95,7 @@ def analyze(
         def read(files: list[Path]) -> Iterable[Reading]:
             return tqdm(run.read_headers(files), "Reading", len(files), unit="file", **bar)
 
-        studies, passed_over = find_studies(starts, read, folder)
-        if not studies:
-            example = next((f" ({str(path)!r}: {why})" for path, why in passed_over.items()), "")
-            raise CemnodeError(f"no DICOM study was found{example}")
+        studies, passed_over = _find(paths, read, folder)
         cohort = Cohort([], [], passed_over)
         results = tqdm(run.results(studies), "Analysing", len(studies), unit="study", **bar)
         for result, files in zip(results, studies, strict=True):
@@ -100,6 +108,39 @@ def analyze(
     if folder:
         write_csv(folder / TABLE_FILE, [header, *map(astuple, cohort.breasts)])
     return cohort
+
+
+def maps(
+    paths: Location | Iterable[Location], *, config: Location | None = None
+) -> Iterator[StudyMaps]:
+    """Analyse the studies in `paths` one by one, and yield each with its maps as arrays.
+
+    Nothing is written. Raises `CemnodeError` if there is no study.
+    """
+    settings = read_config(Path(config) if config else None)
+    studies, _ = _find(paths, partial(read_headers, rules=settings.rules))
+    with open_pipeline(every_core(settings)) as pipeline:
+        for files in studies:
+            try:
+                analysis = pipeline.analyse(files)
+            except Exception as error:  # one study must not end the others
+                yield StudyMaps(crashed(files[0].header.study_uid, error), [])
+                continue
+            views = analysis.views if analysis.result.is_reportable else []
+            yield StudyMaps(analysis.result, list(map(ViewMaps.of, views)))
+
+
+def _find(
+    paths: Location | Iterable[Location],
+    read: Callable[[list[Path]], Iterable[Reading]],
+    out: Path | None = None,
+) -> tuple[list[list[ImageFile]], dict[Path, str]]:
+    starts = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    studies, passed_over = find_studies(starts, read, out)
+    if not studies:
+        example = next((f" ({str(path)!r}: {why})" for path, why in passed_over.items()), "")
+        raise CemnodeError(f"no DICOM study was found{example}")
+    return studies, passed_over
 
 
 def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:

@@ -22,6 +22,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     assert (tmp_path / "site" / "cemtrain" / "tables" / "folds.csv").exists()
+    assert (tmp_path / "site" / "cemtrain" / "recipes" / "ripaud-2024" / "reference.toml").exists()
 
     command = [sys.executable, "-c", RUN_WHEEL, tmp_path / "site"]
     demo = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

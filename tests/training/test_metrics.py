@@ -21,6 +21,7 @@ from cemtrain.evaluate.detector.roc import (
     auroc_against_benign,
     breast_scores,
     sensitivity,
+    sensitivity_at,
     specificity_at_target,
 )
 from cemtrain.evaluate.predictions import Detection, Grading
@@ -224,6 +225,9 @@ def test_readers_who_share_only_some_images_are_compared_on_those():
 def test_seven_marked_cancers_and_a_constant_grader_get_honest_intervals():
     images = [replace(detection(n, "malignant", (CANCER, 0.9)), threshold=0.5) for n in range(7)]
     assert as_text(sensitivity.estimate(images)) == "1.000 (0.646 to 1.000), 7 of 7"
+    images += [detection(n, "normal", (CANCER, 0.1)) for n in range(7, 12)]
+    assert as_text(sensitivity_at(0.744).estimate(images)) == "1.000 (0.646 to 1.000), 7 of 7"
+    assert as_text(specificity_at_target.estimate(images)) == "1.000 (0.566 to 1.000), 5 of 5"
     always_minimal = [grading([3 * (n == 0)], 0, patient=n) for n in range(12)]
     figure = metrics.MEASURES["balanced_accuracy"].estimate(always_minimal)
     assert figure["value"] == 0.5

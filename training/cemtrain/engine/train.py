@@ -107,7 +107,10 @@ def train(
             speed = sampler.steps * recipe.batch_size / (time.monotonic() - started)
             if epoch == recipe.epochs:
                 _finish(average.module, recipe, dataset, samples, origin)
-            figures = {"loss": loss} | validate(average.module, held_out, recipe)
+            # Until the end, the average lags far behind what has been learned.
+            judged = average.module if epoch == recipe.epochs else network
+            figures = {"loss": loss} | validate(judged.eval(), held_out, recipe)
+            network.train()
             rate = optimizer.param_groups[0]["lr"]
             curves.add(epoch, figures | {"learning_rate": rate, "images_per_second": speed})
             if epoch == recipe.epochs or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:

@@ -115,6 +115,43 @@ class Resampled(Measure):
         return intervals.bootstrap(gap, list(zip(*summaries, strict=True)))
 
 
+@dataclass(frozen=True)
+class AtFittedThreshold(Measure):
+    """A sensitivity or specificity at a threshold that is itself read from the same scores.
+
+    Its interval spans Wilson's for the counts, and that of resampling, which moves the threshold.
+    """
+
+    series: Callable[[Patients], tuple[roc.Truth, roc.Scores]]
+    figure: Callable[[roc.Truth, roc.Scores], float]
+    is_sensitivity: bool
+
+    def __call__(self, patients: Patients) -> float:
+        return self.figure(*self.series(patients))
+
+    def estimate(self, predictions: Sequence[Any]) -> Estimate:
+        truth, scores, patients = _with_patients(self.series, predictions)
+        if np.isnan(value := self.figure(truth, scores)):
+            return intervals.undefined(len(truth))
+        counted = truth == self.is_sensitivity
+        best_first = np.argsort(-scores[counted] if self.is_sensitivity else scores[counted])
+        hits = np.arange(len(best_first)) < round(value * len(best_first))
+        share = intervals.proportion(hits, patients[counted][best_first])
+        resampled = self._resampled.estimate(predictions)
+        bounds = [*(share["interval"] or ()), *(resampled["interval"] or ())]
+        return {**share, "interval": [min(bounds), max(bounds)]}
+
+    def difference(self, own: Sequence[Any], other: Sequence[Any]) -> Estimate:
+        return self._resampled.difference(own, other)
+
+    @property
+    def _resampled(self) -> Resampled:
+        def combine(patients: list[tuple[roc.Truth, roc.Scores]]) -> float:
+            return self.figure(*map(np.concatenate, zip(*patients, strict=True)))
+
+        return Resampled(combine, lambda own: self.series([own]))
+
+
 def mean_of(values: Callable[[Patients], Sequence[float]]) -> Resampled:
     """The mean of `values`, of which a patient may have any number."""
 

@@ -26,6 +26,7 @@ from cemtrain.pages import Table, markdown, render
 AGAINST = "against-"  # begins the names of the other bundle's CSV files
 REPORT_FILES = ("results.json", "report.html", *CASE_FILES, *(AGAINST + n for n in CASE_FILES))
 REPORTED_TITLE = "What the node would have reported"
+MODEL_LABELLED = "The project's grades for CDD-CESM are model-labelled: one model read each thrice."
 FURTHER_TITLES = {
     "comparison": "Against the other bundle, on the same views",
     "members": "The ensemble and its members",
@@ -139,7 +140,7 @@ def _detector_sections(results: dict[str, Any], evaluation: Evaluation) -> Itera
     figure = curves(evaluation.labelled_detections, members, other, results["radiologists"])
     yield Section("Curves", figure=figure)
     if results["radiologists"]:
-        note = "The radiologists saw more than the model, and their category decided on the biopsy."
+        note = "Radiologists see more than the model, and their category often decides on a biopsy."
         yield Section("Against the radiologists", note, results["radiologists"])
     if found["by_iou"]:
         yield Section("By the overlap that finds a cancer", table=found["by_iou"])
@@ -165,7 +166,8 @@ def _bpe_sections(
     }
     yield Section("BPE by grade", table=by_grade)
     if results["kappa_between_readings"]:
-        yield Section("Between readers", table=results["kappa_between_readings"])
+        note = "" if dataset.is_cut_out else MODEL_LABELLED
+        yield Section("Between readers", note, results["kappa_between_readings"])
     yield Section("Rules for breasts and studies", table=results["rules"])
     if evaluation.classifier:
         gradings = evaluation.labelled_gradings

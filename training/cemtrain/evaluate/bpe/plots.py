@@ -48,8 +48,11 @@ def activation_maps(
     gradings: Sequence[Grading], dataset: CaseSet, classifier: Classifier
 ) -> Iterator[Section]:
     """Grad-CAMs of one rightly graded image per grade, and of the most misgraded images."""
-    # Whether a map avoids the lesion is the point of both figures, so boxed images come first.
-    assessed = sorted((g for g in gradings if g.bpe), key=lambda g: not g.case.outlines)
+    # Whether a map avoids the lesion is the point of both figures, so boxed masses come first.
+    assessed = [grading for grading in gradings if grading.bpe]
+    assessed.sort(
+        key=lambda grading: (not grading.case.outlines, grading.case.lesion_type != "mass")
+    )
     right = [
         found
         for grade in GRADES

@@ -1,7 +1,6 @@
 """What the node would have reported, and what radiologists did on the same breasts."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,7 +92,7 @@ def radiologists(detections: Sequence[Detection]) -> Table:
     for cut in BIRADS_CUTS:
         figures = accuracy(truth, categories >= cut, patients)
         specificity = float(np.mean(categories[~truth] < cut)) if not truth.all() else 0
-        matched = roc.of_breast_scores(partial(roc.sensitivity_at, specificity=specificity))
+        matched = roc.sensitivity_at(specificity)
         table[f"BI-RADS {cut} or higher"] = {
             "Sensitivity": figures["sensitivity"],
             "Specificity": figures["specificity"],

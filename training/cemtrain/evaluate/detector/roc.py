@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from cemnode.evaluation import roc
-from cemtrain.evaluate.measures import Auroc, Resampled, Share
+from cemtrain.evaluate.measures import AtFittedThreshold, Auroc, Share
 from cemtrain.evaluate.predictions import Detection
 
 PUBLISHED_SPECIFICITY = 0.744  # the median of the reader studies that Jailin et al. compare with
@@ -50,21 +50,16 @@ def has_cancer(views: Sequence[Detection]) -> bool:
     return any(view.case.pathology == "malignant" for view in views)
 
 
-def sensitivity_at(truth: roc.Truth, scores: roc.Scores, specificity: float) -> float:
+def sensitivity_at(specificity: float) -> AtFittedThreshold:
     """The highest sensitivity of a threshold that has at least this specificity."""
-    if not 0 < truth.sum() < len(truth):
-        return np.nan
-    false, true = roc.curve(truth, scores)
-    return float(true[false <= 1 - specificity + 1e-9].max())
 
+    def highest(truth: roc.Truth, scores: roc.Scores) -> float:
+        if not 0 < truth.sum() < len(truth):
+            return np.nan
+        false, true = roc.curve(truth, scores)
+        return float(true[false <= 1 - specificity + 1e-9].max())
 
-def of_breast_scores(figure: Callable[[roc.Truth, roc.Scores], float]) -> Resampled:
-    """A figure whose threshold is itself read from the scores, and so is resampled with them."""
-
-    def combine(patients: list[tuple[roc.Truth, roc.Scores]]) -> float:
-        return figure(*map(np.concatenate, zip(*patients, strict=True)))
-
-    return Resampled(combine, lambda own: breast_scores([own]))
+    return AtFittedThreshold(breast_scores, highest, is_sensitivity=True)
 
 
 def _right_calls(patients: Patients, among: Callable[[Sequence[Detection]], bool]) -> list[bool]:
@@ -73,10 +68,10 @@ def _right_calls(patients: Patients, among: Callable[[Sequence[Detection]], bool
 
 auroc = Auroc(breast_scores)
 auroc_against_benign = Auroc(breasts_with_lesion)
-specificity_at_target = of_breast_scores(roc.specificity_at_target)
-sensitivity_at_published = of_breast_scores(
-    partial(sensitivity_at, specificity=PUBLISHED_SPECIFICITY)
+specificity_at_target = AtFittedThreshold(
+    breast_scores, roc.specificity_at_target, is_sensitivity=False
 )
+sensitivity_at_published = sensitivity_at(PUBLISHED_SPECIFICITY)
 # These count marks, and so need the detections' thresholds.
 sensitivity = Share(partial(_right_calls, among=has_cancer))
 specificity = Share(partial(_right_calls, among=lambda views: not has_cancer(views)))
