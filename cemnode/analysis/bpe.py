@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from cemnode.analysis.bundle import Bundle
@@ -9,8 +10,11 @@ from cemnode.analysis.manifest import BpeManifest
 from cemnode.analysis.results import BPE_LEVELS, Bpe
 from cemnode.analysis.runtime import Array
 from cemnode.imaging.channels import Channels
+from cemnode.imaging.frame import Picture
 
 MAP_SHAPE = (48, 32)
+DRAWN_SIDE = 180  # cells along the longer side of the map that is drawn
+SKIN = 0.025  # its thickness, as a share of the breast's longer side
 
 
 def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
@@ -23,16 +27,29 @@ def grade(bundle: Bundle[BpeManifest], channels: Channels) -> tuple[Bpe, Array]:
     return Bpe.from_probabilities(calibrated), np.mean(activations, axis=0)
 
 
-def local_grade(activations: Array, whole: Bpe) -> Array:
-    """From 0 (speaks for minimal) to 1 (for marked), weighing the four maps against each other.
+def enhancement_map(activations: Array, whole: Bpe, breast: Picture) -> Array:
+    """Where in the `breast` the tissue enhances and raised the grade, from 0 to 1.
 
-    The winner's map alone would glow over a breast without enhancement, as evidence for "minimal".
-    Where no map speaks they would still tie, so below moderate all fades with the view's grade.
+    The grades' maps are weighed against each other, since the winner's alone would glow over a
+    breast without enhancement, as evidence for "minimal". The result is coarse and spills over
+    fat and skin, so only its upper half counts, and only where the picture is bright under the
+    skin. It peaks at the view's own grade, with 1 for marked.
     """
-    odds = np.exp(activations - activations.max(axis=-1, keepdims=True))
-    local = (odds / odds.sum(axis=-1, keepdims=True)) @ np.linspace(0, 1, len(BPE_LEVELS))
-    fading = min(1, whole.mean_grade / 2)
-    return (local * fading).astype(np.float32)
+    rows, columns = (max(1, round(side * DRAWN_SIDE / max(breast.shape))) for side in breast.shape)
+    greys = cv2.GaussianBlur(cv2.resize(breast, (columns, rows)), (0, 0), 1)
+    inside = cv2.resize(breast, (columns, rows), interpolation=cv2.INTER_NEAREST) > 0
+    depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 3) / (SKIN * DRAWN_SIDE)
+    if not (tissue := depth > 1).any():
+        return np.zeros((rows, columns), np.float32)
+
+    def upper_half(values: np.ndarray) -> np.ndarray:
+        low, high = np.percentile(values[tissue], [45, 90])
+        return np.asarray((values - low) / max(high - low, 1e-6)).clip(0, 1)
+
+    weights = np.linspace(-1, 1, len(BPE_LEVELS), dtype=np.float32)
+    evidence = upper_half(cv2.resize(activations @ weights, (columns, rows)))
+    located = np.sqrt(evidence * upper_half(greys)) * np.clip(depth - 1, 0, 1)
+    return np.asarray(located * whole.mean_grade / (len(BPE_LEVELS) - 1), np.float32)
 
 
 def combine(grades: Sequence[Bpe]) -> Bpe:

@@ -21,7 +21,7 @@ RESULT_FILE = "result.json"
 STAMP_FILE = ".inputs"  # a hash of the inputs, and then the names of the files
 MAX_RESULT_BYTES = 100_000_000
 _UNFINISHED = "0" * 64  # a hash that no inputs have
-_OUTPUT_NAME = re.compile(r"(sr|cad_sr|(heatmap|gsps)-\d+)\.dcm")
+_OUTPUT_NAME = re.compile(r"(sr|cad_sr|(heatmap|gsps|seg)-\d+)\.dcm")
 
 
 class ForeignFile(CemnodeError):

@@ -12,7 +12,8 @@ from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
 from cemnode.analysis.view import ImageAnalysis, ViewAnalysis
 from cemnode.config import Config
-from cemnode.errors import CemnodeError, InternalError, WorkerDied
+from cemnode.errors import CemnodeError, InternalError, UnusableImage, WorkerDied
+from cemnode.imaging.frame import Picture
 from cemnode.pipeline import tasks
 from cemnode.pipeline.acceptance import Acceptance, choose_subject, with_notes_applied
 from cemnode.pipeline.examiner import EarlyAnalyses, Examiner
@@ -20,6 +21,7 @@ from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.workers import Workers
 from cemnode.reports.kinds import Issued, OutputKind
 from cemnode.reports.outputs import Output, OutputFailure
+from cemnode.reports.render.close_ups import frames_around_marks
 from cemnode.reports.report import Contents
 from cemnode.study.disputes import PixelDigest
 from cemnode.study.grouping import Grouping, Omission, group_study
@@ -147,8 +149,32 @@ class Pipeline:
             file.header.uid: file.with_header(headers[file.header.uid])
             for file in sorted(copies, key=is_as_reported)
         }
-        contents = Contents(result, analysis.views, version, predecessors, self._heatmap_megabytes)
+        close_ups = self._close_ups(analysis) if OutputKind.HEATMAP in kinds else {}
+        contents = Contents(
+            result, analysis.views, version, predecessors, self._heatmap_megabytes, close_ups
+        )
         return tasks.BuildJob(contents, [files[uid] for uid in uids], analysis.subject.path, kinds)
+
+    def _close_ups(self, analysis: StudyAnalysis) -> dict[str, list[Picture]]:
+        """Those of the marked views' REC and LE images, by UID.
+
+        Each image is a task of its own. They run side by side, and an LE image that ends its
+        decoder, having never been read before, costs no more than its close-ups.
+        """
+        readable = analysis.acceptance.readable
+        futures = {
+            uid: self.workers.submit(tasks.close_ups, readable[uid][0], frames_around_marks(view))
+            for view in analysis.views
+            for uid in (view.result.recombined_uid, view.result.low_energy_uid)
+            if view.result.marks and uid
+        }
+        close_ups = {}
+        for uid, future in futures.items():
+            try:
+                close_ups[uid] = future.result()
+            except (UnusableImage, WorkerDied, InternalError) as error:
+                log.warning("image %r gets no close-up: %s", uid, error)
+        return close_ups
 
 
 @contextmanager

@@ -15,11 +15,13 @@ from cemnode.analysis.models import Models
 from cemnode.analysis.view import ImageAnalysis
 from cemnode.errors import UnusableImage
 from cemnode.imaging.decode import read_raster
+from cemnode.imaging.frame import Frame, Picture
 from cemnode.imaging.raster import Raster
 from cemnode.pipeline.discovery import Reading, read_headers
 from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output, OutputFailure, build_outputs
+from cemnode.reports.render.close_ups import cut
 from cemnode.reports.report import Contents, Report
 from cemnode.study.disputes import PixelDigest
 from cemnode.study.reasons import Reason, ReasonCode
@@ -118,6 +120,12 @@ def thumbnail(state: WorkerState, path: Path) -> bytes:
     rows, columns = (max(1, round(side * scale)) for side in picture.shape)
     small = cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_AREA)
     return cv2.imencode(".png", small)[1].tobytes()
+
+
+def close_ups(state: WorkerState, image: ImageFile, frames: Sequence[Frame]) -> list[Picture]:
+    """The close-up within each of `frames`. Raises `UnusableImage`."""
+    raster = state.read(image.path)
+    return [cut(raster, frame, image.header.spacing_mm) for frame in frames]
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ highdicom's content sequences reject by-reference items, so its items hang in pl
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
 
 from cemnode import __version__
 from cemnode.analysis.manifest import Manifest
-from cemnode.analysis.results import Finding, StudyResult
+from cemnode.analysis.results import Lesion, LesionType, StudyResult
 from cemnode.reports import codes, wording
 from cemnode.reports.codes import dcm, sct
 from cemnode.reports.document import (
@@ -21,20 +22,22 @@ from cemnode.reports.document import (
     MODIFIER,
     PROPERTY,
     SELECTED,
-    box_polyline,
     document,
     image_item,
     language_item,
     library_entries,
+    tracking_identifier,
 )
 from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import OutputKind
+from cemnode.reports.marks import Mark, Polyline
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, item
 from cemnode.study.header import PRODUCT
 
 # CID 6014 has no term for enhancement. This is its code for a mass-like spot in one image.
 DENSITY = sct("129793001", "Mammography breast density")
+MASS = sct("129788004", "Mammographic breast mass")  # for composite features only
 NONE_SUCCEEDED = dcm("111245", "No algorithms succeeded; without findings")
 MUST_SHOW = dcm("111150", "Presentation Required: Rendering device is expected to present")
 
@@ -104,17 +107,8 @@ def _report(
 
 
 def _summary(report: Report) -> Dataset:
-    impressions = [
-        _container(
-            dcm("111034", "Individual Impression/Recommendation"),
-            INFERRED,
-            [_must_show(), _finding(report, view.recombined_uid, mark)],
-        )
-        for view in report.result.views
-        for mark in view.marks
-    ]
-    detector = report.models.detector.manifest
-    children = [*_algorithm(detector.name, detector.version), *impressions]
+    impressions = [_impression(report, lesion) for lesion in report.result.lesions]
+    children = [*_detector(report), *impressions]
     return _described(_outcome(report.result, bool(impressions)), wording.as_text(report), children)
 
 
@@ -133,28 +127,68 @@ def _outcome(result: StudyResult, has_marks: bool) -> sr.CodedConcept:
     return dcm("111242" if has_marks else "111241", f"All algorithms succeeded; {ending}")
 
 
-def _finding(report: Report, uid: str, mark: Finding) -> Dataset:
-    def located(name: sr.CodedConcept, graphic_type: str, points: np.ndarray) -> Dataset:
-        place = sr.ScoordContentItem(name, graphic_type, points, relationship_type=PROPERTY)
-        return _node(place, [_library_reference(report, uid, SELECTED)])
+def _impression(report: Report, lesion: Lesion) -> Dataset:
+    marks = [mark for mark in report.marks if mark.lesion == lesion]
+    name = dcm("111034", "Individual Impression/Recommendation")
+    return _container(name, INFERRED, [_must_show(), _feature(report, marks, CONTAINS)])
 
-    detector = report.models.detector.manifest
-    corners = box_polyline(mark.box)
-    certainty = sr.NumContentItem(
-        dcm("111012", "Certainty of Finding"),
-        round(100 * mark.score, 1),
-        codes.PERCENT,
-        relationship_type=PROPERTY,
-    )
+
+def _feature(
+    report: Report, marks: Sequence[Mark], relationship: sr.RelationshipTypeValues
+) -> Dataset:
+    """The finding of a single mark, or the composite feature of several marks of one lesion.
+
+    A composite has exactly two parts, which may be composites: validators check no other number.
+    """
+    if len(marks) == 1:
+        return _finding(report, marks[0], relationship)
+    middle = len(marks) // 2
+    scope = dcm("111158", "Feature detected on multiple images")
+    if len({mark.view.label for mark in marks}) == 1:
+        scope = dcm("111157", "Feature detected on only one of the images")
+    spatially = dcm("111154", "Target content items are related spatially")
     children = [
         _must_show(),
-        *_algorithm(detector.name, detector.version),
-        certainty,
-        located(dcm("111010", "Center"), "POINT", corners[:4].mean(0, keepdims=True)),
-        located(dcm("111041", "Outline"), "POLYLINE", corners),
+        tracking_identifier(marks[0].tracking_id),
+        sr.CodeContentItem(dcm("111016", "Composite Type"), spatially, PROPERTY),
+        sr.CodeContentItem(dcm("111057", "Scope of Feature"), scope, PROPERTY),
+        *_detector(report),
+        _percentage(dcm("111011", "Certainty of Feature"), marks[0].finding.score),
+        _feature(report, marks[:middle], INFERRED),
+        _feature(report, marks[middle:], INFERRED),
     ]
-    finding = sr.CodeContentItem(dcm("111059", "Single Image Finding"), DENSITY, CONTAINS)
+    kind = MASS if marks[0].lesion.type is LesionType.MASS else DENSITY
+    feature = sr.CodeContentItem(dcm("111015", "Composite Feature"), kind, relationship)
+    return _node(feature, children)
+
+
+def _finding(report: Report, mark: Mark, relationship: sr.RelationshipTypeValues) -> Dataset:
+    def located(name: sr.CodedConcept, graphic_type: str, points: Polyline) -> Dataset:
+        place = sr.ScoordContentItem(name, graphic_type, points, relationship_type=PROPERTY)
+        return _node(place, [_library_reference(report, mark.view.recombined_uid, SELECTED)])
+
+    children = [
+        _must_show(),
+        tracking_identifier(mark.tracking_id),
+        *_detector(report),
+        _percentage(dcm("111012", "Certainty of Finding"), mark.finding.score),
+        located(dcm("111010", "Center"), "POINT", mark.box[:4].mean(0, keepdims=True)),
+        located(dcm("111041", "Outline"), "POLYLINE", _one_outline(mark)),
+    ]
+    finding = sr.CodeContentItem(dcm("111059", "Single Image Finding"), DENSITY, relationship)
     return _node(finding, children)
+
+
+def _one_outline(mark: Mark) -> Polyline:
+    """A finding has room for one line, so several parts give their convex hull."""
+    if len(mark.outlines) == 1:
+        return mark.outlines[0]
+    hull = cv2.convexHull(np.concatenate(mark.outlines, dtype=np.float32))[:, 0]
+    return np.array([*hull, hull[0]], float)
+
+
+def _percentage(name: sr.CodedConcept, score: float) -> Dataset:
+    return sr.NumContentItem(name, round(100 * score, 1), codes.PERCENT, relationship_type=PROPERTY)
 
 
 def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dataset:
@@ -171,6 +205,11 @@ def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dat
             entry = _node(task, [*_algorithm(manifest.name, manifest.version), *images])
             containers.append(_container(name, INFERRED, [entry]))
     return _node(sr.CodeContentItem(concepts.summary, status, CONTAINS), containers)
+
+
+def _detector(report: Report) -> Iterator[Dataset]:
+    detector = report.models.detector.manifest
+    return _algorithm(detector.name, detector.version)
 
 
 def _algorithm(name: str, version: str) -> Iterator[Dataset]:

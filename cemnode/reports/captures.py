@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import cv2
 import highdicom as hd
 import numpy as np
 from PIL import Image
@@ -10,14 +11,13 @@ from pydicom import Dataset
 from cemnode.reports import codes, wording
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.render.sheets import summary_sheet, view_sheet, with_note
+from cemnode.reports.render.sheets import summary_sheet, view_sheet, with_margins, with_note
 from cemnode.reports.report import Report
 from cemnode.reports.source import item
 from cemnode.study.header import Header
 
 HEADER_BYTES = 20_000  # set aside for each capture
 SMALLEST_READABLE_SCALE = 0.7
-MAX_COMMENT_LENGTH = 10_240
 
 
 def build(report: Report) -> Iterator[Dataset]:
@@ -28,20 +28,22 @@ def build(report: Report) -> Iterator[Dataset]:
     """
     budget = report.heatmap_megabytes * 1e6
     summary = summary_sheet(report)
+    first = with_margins(summary)
     sheets: dict[str, Image.Image] = {}
     for view in sorted(report.views, key=lambda view: -view.result.score):
-        sheet = view_sheet(report, view)
-        if _scale([summary, *sheets.values(), sheet], budget) < SMALLEST_READABLE_SCALE:
+        sheet = with_margins(view_sheet(report, view))
+        if _scale([first, *sheets.values(), sheet], budget) < SMALLEST_READABLE_SCALE:
             break
         sheets[view.result.label] = sheet
     if left_out := [v.result.label for v in report.views if v.result.label not in sheets]:
-        summary = with_note(summary, f"No heat map, to limit the size: {', '.join(left_out)}")
+        note = f"No heat map, to limit the size: {', '.join(left_out)}"
+        first = with_margins(with_note(summary, note))
 
-    pages = [(summary, report.views)]
+    pages = [(first, report.views)]
     pages += [(sheets[v.result.label], [v]) for v in report.views if v.result.label in sheets]
     scale = _scale([sheet for sheet, _ in pages], budget)
     series = Series.new(report.edition, OutputKind.HEATMAP)
-    comments = wording.as_text(report, limit=MAX_COMMENT_LENGTH)
+    comments = wording.as_text(report, limit=wording.MAX_COMMENT_LENGTH)
     for number, (sheet, views) in enumerate(pages, 1):
         output = capture(series, number, _shrunk(sheet, scale), [v.view.recombined for v in views])
         output.ImageComments = comments
@@ -55,8 +57,10 @@ def _scale(sheets: Sequence[Image.Image], budget: float) -> float:
 
 
 def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
+    if scale >= 1:
+        return sheet
     size = int(sheet.width * scale), int(sheet.height * scale)
-    return sheet.resize(size, Image.Resampling.LANCZOS) if scale < 1 else sheet
+    return Image.fromarray(cv2.resize(np.asarray(sheet), size, interpolation=cv2.INTER_CUBIC))
 
 
 def capture(series: Series, number: int, sheet: Image.Image, images: Sequence[Header]) -> Dataset:

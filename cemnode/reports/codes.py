@@ -6,6 +6,7 @@ from functools import cache
 from highdicom.sr import CodedConcept
 from pydicom.sr.codedict import Collection
 
+from cemnode.analysis.results import Depth, LesionType, Quadrant
 from cemnode.reports.wording import Heading
 from cemnode.study.position import MODIFIERS, VIEWS
 
@@ -27,6 +28,13 @@ class PrivateCode(Enum):
     BPE_MARKED = "BPE_MARKED", "Marked"
     ASSESSMENT = "ASSESSMENT", "Assessment"
     NOT_ASSESSED = "NOT_ASSESSED", "Not assessed"
+    EXAM_SCORE = "EXAM_SUSPICION", "Exam suspicion score"
+    LESION_COUNT = "LESION_COUNT", "Number of lesions"
+    EXTENT = "EXTENT", "Extent of lesions"
+    ENHANCEMENT = "ENHANCEMENT", "Type of enhancement"
+    MASS = "MASS", "Enhancing mass"
+    NON_MASS = "NON_MASS", "Non-mass enhancement"
+    VIEWER_LABEL = "VIEWER_LABEL", "Measurement Group"  # OHIF looks for these very words
 
 
 # Indexed by `Bpe.grade`.
@@ -88,6 +96,25 @@ BREASTS = {
     "R": sct("73056007", "Right breast"),
     "B": sct("63762007", "Both breasts"),
 }
+ENHANCEMENTS = {
+    LesionType.MASS: private(PrivateCode.MASS),
+    LesionType.NON_MASS: private(PrivateCode.NON_MASS),
+}
+QUADRANTS = {
+    Quadrant.UPPER_OUTER: sct("76365002", "Upper outer quadrant of breast"),
+    Quadrant.UPPER_INNER: sct("77831004", "Upper inner quadrant of breast"),
+    Quadrant.LOWER_OUTER: sct("33564002", "Lower outer quadrant of breast"),
+    Quadrant.LOWER_INNER: sct("19100000", "Lower inner quadrant of breast"),
+    Quadrant.CENTRAL: sct("129786000", "Central region of breast"),
+}
+DEPTHS = {
+    Depth.ANTERIOR: sct("255549009", "Anterior"),
+    Depth.MIDDLE: concept("C25569", "NCIt", "Middle"),
+    Depth.POSTERIOR: sct("255551008", "Posterior"),
+}
+LONG_AXIS = sct("103339001", "Long axis")
+NIPPLE_DISTANCE = dcm("121242", "Distance from nipple")
+COMMENT = dcm("121106", "Comment")
 IMAGING_PROCEDURE = sct("363679005", "Imaging procedure")
 QUALITATIVE_EVALUATIONS = concept("C0034375", "UMLS", "Qualitative Evaluations")
 SOURCE_FOR_PROCESSING = dcm("121322", "Source image for image processing operation")
@@ -97,4 +124,5 @@ LANGUAGE = dcm("121049", "Language of Content Item and Descendants")
 ENGLISH = concept("en-US", "RFC5646", "English (United States)")
 ZERO_TO_ONE = concept("{0:1}", "UCUM", "range: 0:1")
 MILLIMETER = concept("mm", "UCUM", "millimeter")
+COUNT = concept("{lesions}", "UCUM", "lesions")
 PERCENT = concept("%", "UCUM", "Percent")

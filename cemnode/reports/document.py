@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import highdicom as hd
-import numpy as np
 from highdicom import sr
 from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
-from cemnode.analysis.results import Box
 from cemnode.reports import codes
 from cemnode.reports.codes import dcm
 from cemnode.reports.identity import Series, references
@@ -20,6 +18,7 @@ CONTAINS = sr.RelationshipTypeValues.CONTAINS
 MODIFIER = sr.RelationshipTypeValues.HAS_CONCEPT_MOD
 PROPERTY = sr.RelationshipTypeValues.HAS_PROPERTIES
 ACQUISITION = sr.RelationshipTypeValues.HAS_ACQ_CONTEXT
+OBSERVATION = sr.RelationshipTypeValues.HAS_OBS_CONTEXT
 INFERRED = sr.RelationshipTypeValues.INFERRED_FROM
 SELECTED = sr.RelationshipTypeValues.SELECTED_FROM
 
@@ -75,10 +74,15 @@ def image_item(
     )
 
 
-def box_polyline(box: Box) -> np.ndarray:
-    """A box as five (column, row) points, the last the same as the first."""
-    x0, y0, x1, y1 = box
-    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)])
+def container(name: sr.CodedConcept, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
+    """A container that its parent contains."""
+    item = sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=CONTAINS)
+    return with_children(item, children)
+
+
+def tracking_identifier(name: str) -> sr.ContentItem:
+    """TID 4108 without a UID."""
+    return sr.TextContentItem(dcm("112039", "Tracking Identifier"), name, OBSERVATION)
 
 
 def library_entries(report: Report, sides: Mapping[str, sr.CodedConcept]) -> list[sr.ContentItem]:

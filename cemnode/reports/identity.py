@@ -14,15 +14,16 @@ from cemnode.reports.kinds import REJECTION_NOTE_CLASS, SOP_CLASSES, Issued, Not
 from cemnode.reports.source import item
 from cemnode.study.header import PRODUCT
 
-_TITLES = {
-    OutputKind.SR: "report",
-    OutputKind.HEATMAP: "heat maps",
-    OutputKind.CAD_SR: "CAD report",
-    OutputKind.GSPS: "marks",
-    NoteKind.REJECTION: "rejection note",
+# Each kind's name, and the last digit of its series number.
+_SERIES = {
+    OutputKind.SR: ("report", 0),
+    OutputKind.HEATMAP: ("heat maps", 1),
+    OutputKind.CAD_SR: ("CAD report", 2),
+    OutputKind.GSPS: ("marks", 3),  # and 4
+    OutputKind.SEG: ("outlines", 5),
+    NoteKind.REJECTION: ("rejection note", 9),
 }
 _SERIES_PER_VERSION = 10
-_NOTE_SERIES = 9  # the last of its version
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,17 @@ class Series:
     description: str
 
     @classmethod
-    def new(cls, edition: Edition, kind: OutputKind | NoteKind, offset: int = 0) -> "Series":
+    def new(
+        cls, edition: Edition, kind: OutputKind | NoteKind, offset: int = 0, view: str = ""
+    ) -> "Series":
         """A series with a new UID. `offset` numbers the further series of a kind.
 
-        Later versions have higher series numbers.
+        Later versions have higher series numbers. The description starts with the version, the
+        state and the `view`, as a viewer's tile may show no more than 15 characters.
         """
-        first = 9000 + _SERIES_PER_VERSION * edition.version
-        place = list(OutputKind).index(kind) if isinstance(kind, OutputKind) else _NOTE_SERIES
-        number = first + place + offset
-        words = PRODUCT, _TITLES[kind], f"v{edition.version}", edition.state, "(research use only)"
+        title, digit = _SERIES[kind]
+        number = 9000 + _SERIES_PER_VERSION * edition.version + digit + offset
+        words = f"v{edition.version}", edition.state, view, PRODUCT, title, "(research use only)"
         description = " ".join(word for word in words if word)
         return cls(edition, kind, generate_uid(prefix=None), number, description)
 

@@ -11,6 +11,7 @@ class OutputKind(StrEnum):
     HEATMAP = "heatmap"
     CAD_SR = "cad_sr"
     GSPS = "gsps"
+    SEG = "seg"
 
 
 class NoteKind(StrEnum):
@@ -34,10 +35,11 @@ SOP_CLASSES = {
     OutputKind.HEATMAP: "1.2.840.10008.5.1.4.1.1.7",
     OutputKind.CAD_SR: "1.2.840.10008.5.1.4.1.1.88.50",
     OutputKind.GSPS: "1.2.840.10008.5.1.4.1.1.11.1",
+    OutputKind.SEG: "1.2.840.10008.5.1.4.1.1.66.4",
 }
 DEFAULT_OUTPUTS = (OutputKind.SR, OutputKind.HEATMAP)
 # These lie over the images. They exist only where there are marks, and cannot withdraw a result.
-OVERLAYS = frozenset([OutputKind.GSPS])
+OVERLAYS = frozenset([OutputKind.GSPS, OutputKind.SEG])
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,24 @@
 Only marks are measurement groups. OHIF shows nothing of a report that has a group without a region.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
+import numpy as np
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
 from cemnode import __version__
-from cemnode.analysis.results import Bpe, Finding, ViewResult
-from cemnode.reports import codes, wording
+from cemnode.analysis.results import Bpe, Lesion, StudyResult
+from cemnode.reports import codes, viewer_labels, wording
 from cemnode.reports.codes import PrivateCode, dcm, private
 from cemnode.reports.document import (
     CONTAINS,
     INFERRED,
     MODIFIER,
-    box_polyline,
+    container,
     document,
     image_item,
     language_item,
@@ -28,8 +29,10 @@ from cemnode.reports.document import (
 )
 from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import OutputKind
+from cemnode.reports.marks import Mark, Polyline
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference
+from cemnode.reports.wording import Heading
 from cemnode.study.header import PRODUCT, Header
 
 # OHIF draws the regions of the first, or a black screen if there are none. The second it prints.
@@ -39,17 +42,30 @@ TITLE_WITHOUT_MARKS = dcm("126001", "Oncology Measurement Report")
 
 def build(report: Report) -> list[Dataset]:
     """The one report of a result."""
-    summary = [*_texts(wording.statements(report)), *_evaluations(report)]
+    coded = {
+        Heading.RESULT: _scores(report.result),
+        Heading.NOT_ASSESSED: _gaps(report),
+        Heading.BPE: _grades(report),
+    }
+    # OHIF prints no children of a text. Beside it, they would be lines that name no side.
+    summary = [
+        with_children(_text(heading, text), coded.get(heading, ()))
+        for heading, text in wording.statements(report).items()
+    ]
+    groups = [_mark_group(report, mark) for mark in report.marks]
+    if groups:
+        groups += viewer_labels.build(report)
     library = library_entries(report, codes.SIDES)
-    return [_report(report.edition, summary, _mark_groups(report), library, report.evidence)]
+    return [_report(report.edition, summary, groups, library, report.evidence)]
 
 
 def build_without_findings(
-    edition: Edition, statements: Mapping[wording.Heading, str], images: Sequence[Reference]
+    edition: Edition, statements: Mapping[Heading, str], images: Sequence[Reference]
 ) -> Dataset:
     """A report that holds only `statements` about `images`."""
     library = [image_item(image, CONTAINS) for image in images]
-    return _report(edition, _texts(statements), [], library, images)
+    summary = [_text(heading, text) for heading, text in statements.items()]
+    return _report(edition, summary, [], library, images)
 
 
 def _report(
@@ -60,11 +76,11 @@ def _report(
     evidence: Sequence[Reference],
 ) -> Dataset:
     # Plain viewers show a report from the top, so the summary goes ahead of the library.
-    sections = [*_context(), _container(codes.QUALITATIVE_EVALUATIONS, summary)]
+    sections = [*_context(), container(codes.QUALITATIVE_EVALUATIONS, summary)]
     if groups:
-        sections.append(_container(dcm("126010", "Imaging Measurements"), groups))
-    images = _container(dcm("126200", "Image Library Group"), library)
-    sections.append(_container(codes.IMAGE_LIBRARY, [images]))
+        sections.append(container(dcm("126010", "Imaging Measurements"), groups))
+    images = container(dcm("126200", "Image Library Group"), library)
+    sections.append(container(codes.IMAGE_LIBRARY, [images]))
 
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
@@ -75,8 +91,8 @@ def _report(
     return result
 
 
-def _texts(statements: Mapping[wording.Heading, str]) -> list[sr.ContentItem]:
-    return [sr.TextContentItem(private(h), text, CONTAINS) for h, text in statements.items()]
+def _text(heading: Heading, text: str) -> sr.ContentItem:
+    return sr.TextContentItem(private(heading), text, CONTAINS)
 
 
 def _context() -> Iterator[sr.ContentItem]:
@@ -87,54 +103,83 @@ def _context() -> Iterator[sr.ContentItem]:
     yield sr.CodeContentItem(dcm("121058", "Procedure reported"), codes.IMAGING_PROCEDURE, MODIFIER)
 
 
-def _mark_groups(report: Report) -> list[sr.ContentItem]:
-    marks = [(v, n, mark) for v in report.result.views for n, mark in enumerate(v.marks, 1)]
-    marks.sort(key=lambda entry: -entry[2].score)
-    return [_mark_group(report, *entry) for entry in marks]
-
-
-def _mark_group(report: Report, view: ViewResult, number: int, mark: Finding) -> sr.ContentItem:
-    source = report.sources[view.recombined_uid]
+def _mark_group(report: Report, mark: Mark) -> sr.ContentItem:
+    source = report.sources[mark.view.recombined_uid]
     detector = report.models.detector.manifest
     image = sr.SourceImageForRegion(source.sop_class_uid, source.uid)
-    corners = box_polyline(mark.box)
-    score = sr.Measurement(
-        private(PrivateCode.SUSPICION_SCORE), round(mark.score, 3), codes.ZERO_TO_ONE
-    )
-    sides = PrivateCode.BOX_LONG_SIDE, PrivateCode.BOX_SHORT_SIDE
-    sizes = [
-        sr.Measurement(private(side), size, codes.MILLIMETER)
-        for side, size in zip(sides, mark.size_mm or (), strict=False)
-    ]
-    # The same box keeps its tracking UID from one version to the next.
-    tracking_uid = generate_uid(entropy_srcs=[source.uid, str(mark.box)])
+    lesion = mark.lesion
+    quadrant = codes.QUADRANTS[lesion.quadrant] if lesion.quadrant else None
+    measurements = list(_measurements(mark))
     (group,) = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(tracking_uid, f"{view.label} mark {number}"),
-        referenced_region=sr.ImageRegion("POLYLINE", corners, image),
+        sr.TrackingIdentifier(mark.tracking_uid, mark.tracking_id),
+        referenced_region=sr.ImageRegion("POLYLINE", mark.box, image),
         finding_type=codes.LESION,
-        finding_sites=[sr.FindingSite(codes.BREAST, codes.SIDES[view.laterality])],
+        finding_sites=[sr.FindingSite(codes.BREAST, codes.SIDES[lesion.laterality], quadrant)],
         algorithm_id=sr.AlgorithmIdentification(detector.name, detector.version),
-        measurements=[score, *sizes],
+        measurements=[measurement for measurement, _ in measurements],
+        qualitative_evaluations=list(_descriptors(lesion)),
     )
     # OHIF loads a mark onto its image only if the first number repeats the box as its source.
-    # That extends TID 1419, which highdicom does not let a caller do before this point.
-    score[0].ContentSequence = [sr.CoordinatesForMeasurement("POLYLINE", corners, image)]
-    label = f"{view.label}: {wording.mark_label(mark)}"
-    group.ContentSequence.append(sr.TextContentItem(dcm("121106", "Comment"), label, CONTAINS))
+    # Sources extend TID 1419, which highdicom does not let a caller do before this point.
+    for (number,), line in measurements:
+        if line is not None:
+            number.ContentSequence = [sr.CoordinatesForMeasurement("POLYLINE", line, image)]
+    label = wording.mark_comment(mark, report.version)
+    group.ContentSequence.append(sr.TextContentItem(codes.COMMENT, label, CONTAINS))
     return cast(sr.ContentItem, group)
 
 
-def _evaluations(report: Report) -> Iterator[sr.ContentItem]:
-    """The summary once more, coded for programs."""
-    result = report.result
+def _measurements(mark: Mark) -> Iterator[tuple[sr.Measurement, Polyline | None]]:
+    """Each number of a mark, and the line in its image that the number is about, if any."""
+    finding = mark.finding
+    score = round(finding.score, 3)
+    yield sr.Measurement(private(PrivateCode.SUSPICION_SCORE), score, codes.ZERO_TO_ONE), mark.box
+    if finding.diameter_mm is not None:
+        diameter = sr.Measurement(codes.LONG_AXIS, finding.diameter_mm, codes.MILLIMETER)
+        yield diameter, np.array(finding.long_axis)
+    if (distance := mark.lesion.nipple_distance_mm) is not None:
+        yield sr.Measurement(codes.NIPPLE_DISTANCE, distance, codes.MILLIMETER), None
+    sides = PrivateCode.BOX_LONG_SIDE, PrivateCode.BOX_SHORT_SIDE
+    for side, size in zip(sides, finding.size_mm or (), strict=False):
+        yield sr.Measurement(private(side), size, codes.MILLIMETER), None
+
+
+def _descriptors(lesion: Lesion) -> Iterator[sr.QualitativeEvaluation]:
+    if lesion.type:
+        kind = codes.ENHANCEMENTS[lesion.type]
+        yield sr.QualitativeEvaluation(private(PrivateCode.ENHANCEMENT), kind)
+    if lesion.depth:
+        yield sr.QualitativeEvaluation(dcm("111020", "Depth"), codes.DEPTHS[lesion.depth])
+
+
+def _scores(result: StudyResult) -> Iterator[sr.ContentItem]:
+    """The headline, coded for programs."""
+    if result.score is not None:
+        yield _number(PrivateCode.EXAM_SCORE, result.score, codes.ZERO_TO_ONE)
     for side, breast in result.breasts.items():
-        score = sr.NumContentItem(
-            private(PrivateCode.BREAST_SCORE),
-            round(breast.score, 3),
-            codes.ZERO_TO_ONE,
-            relationship_type=CONTAINS,
+        for name, value, unit in (
+            (PrivateCode.BREAST_SCORE, breast.score, codes.ZERO_TO_ONE),
+            (PrivateCode.LESION_COUNT, breast.lesion_count, codes.COUNT),
+            (PrivateCode.EXTENT, breast.extent_mm, codes.MILLIMETER),
+        ):
+            if value is not None:
+                yield _about(_number(name, value, unit), side)
+
+
+def _number(name: PrivateCode, value: float, unit: sr.CodedConcept) -> sr.ContentItem:
+    return sr.NumContentItem(private(name), round(value, 3), unit, relationship_type=INFERRED)
+
+
+def _gaps(report: Report) -> Iterator[sr.ContentItem]:
+    for omitted in report.result.not_assessed:
+        gap = sr.CodeContentItem(
+            private(PrivateCode.ASSESSMENT), private(PrivateCode.NOT_ASSESSED), INFERRED
         )
-        yield _about(score, side)
+        yield _about(gap, omitted.laterality, omitted.view, report.sources[omitted.uid])
+
+
+def _grades(report: Report) -> Iterator[sr.ContentItem]:
+    result = report.result
     if result.bpe:
         yield _graded(result.bpe)
     for side, breast in result.breasts.items():
@@ -142,16 +187,11 @@ def _evaluations(report: Report) -> Iterator[sr.ContentItem]:
     for view in result.views:
         source = report.sources[view.recombined_uid]
         yield _about(_graded(view.bpe), view.laterality, view.view, source)
-    for omitted in result.not_assessed:
-        gap = sr.CodeContentItem(
-            private(PrivateCode.ASSESSMENT), private(PrivateCode.NOT_ASSESSED), CONTAINS
-        )
-        yield _about(gap, omitted.laterality, omitted.view, report.sources[omitted.uid])
 
 
 def _graded(bpe: Bpe) -> sr.ContentItem:
     grade = private(codes.BPE_GRADES[bpe.grade])
-    return sr.CodeContentItem(private(PrivateCode.BPE), grade, CONTAINS)
+    return sr.CodeContentItem(private(PrivateCode.BPE), grade, INFERRED)
 
 
 def _about(
@@ -165,9 +205,4 @@ def _about(
         children.append(sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), MODIFIER))
     if image:
         children.append(image_item(image, INFERRED))
-    return with_children(item, children)
-
-
-def _container(name: sr.CodedConcept, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
-    item = sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=CONTAINS)
     return with_children(item, children)

@@ -48,7 +48,13 @@ def load_builders() -> dict[OutputKind, Callable[[Report], Iterable[Dataset]]]:
     """
     import highdicom as hd
 
-    from cemnode.reports import cad_report, captures, measurement_report, presentation_state
+    from cemnode.reports import (
+        cad_report,
+        captures,
+        measurement_report,
+        presentation_state,
+        segmentation,
+    )
 
     # The first object that highdicom makes has it read its tables of the standard.
     hd.SOPClass("1.2", "1.2", 1, "1.2", SOP_CLASSES[OutputKind.SR], 1, "SR")
@@ -57,6 +63,7 @@ def load_builders() -> dict[OutputKind, Callable[[Report], Iterable[Dataset]]]:
         OutputKind.HEATMAP: captures.build,
         OutputKind.CAD_SR: cad_report.build,
         OutputKind.GSPS: presentation_state.build,
+        OutputKind.SEG: segmentation.build,
     }
 
 

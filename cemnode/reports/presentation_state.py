@@ -14,7 +14,6 @@ from pydicom import Dataset
 from cemnode.analysis.results import ViewResult
 from cemnode.imaging.window import first_window, is_inverted, modality_table, voi_table
 from cemnode.reports import wording
-from cemnode.reports.document import box_polyline
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.report import Report
@@ -22,7 +21,6 @@ from cemnode.reports.source import stand_in
 from cemnode.reports.wording import Heading
 from cemnode.study.attributes import number, text
 
-MAX_TEXT_LENGTH = 1024
 _NOTES = (
     Heading.NOTICE,
     Heading.REPLACES,
@@ -53,22 +51,23 @@ def _state(
     report: Report, series: Series, instance_number: int, view: ViewResult, uid: str
 ) -> Dataset:
     image = stand_in(report.sources[uid])
-    marks = pr.GraphicLayer("MARKS", 1)
-    notes = pr.GraphicLayer("NOTES", 2)
+    marks = report.marks_on(view)
+    marks_layer = pr.GraphicLayer("MARKS", 1)
+    notes_layer = pr.GraphicLayer("NOTES", 2)
     labels = [
         pr.TextObject(
-            wording.mark_label(mark).capitalize(),
+            wording.mark_label(mark, report.version),
             "PIXEL",
-            anchor_point=(mark.box[0], mark.box[3]),
+            anchor_point=(mark.finding.box[0], mark.finding.box[3]),
             anchor_point_visible=False,
         )
-        for mark in view.marks
+        for mark in marks
     ]
-    boxes = [pr.GraphicObject("POLYLINE", box_polyline(mark.box), "PIXEL") for mark in view.marks]
+    lines = [pr.GraphicObject("POLYLINE", line, "PIXEL") for m in marks for line in m.outlines]
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
     note = pr.TextObject(
-        wording.as_text(report, _NOTES, MAX_TEXT_LENGTH),
+        wording.as_text(report, _NOTES, wording.MAX_SHORT_TEXT_LENGTH),
         "DISPLAY",
         bounding_box=(left, 0.85, left + 0.36, 0.99),
     )
@@ -76,10 +75,10 @@ def _state(
         referenced_images=[image],
         content_label="CEMNODE",
         content_description=series.description,
-        graphic_layers=[marks, notes],
+        graphic_layers=[marks_layer, notes_layer],
         graphic_annotations=[
-            pr.GraphicAnnotation([image], marks, graphic_objects=boxes, text_objects=labels),
-            pr.GraphicAnnotation([image], notes, text_objects=[note]),
+            pr.GraphicAnnotation([image], marks_layer, graphic_objects=lines, text_objects=labels),
+            pr.GraphicAnnotation([image], notes_layer, text_objects=[note]),
         ],
         **_display_arguments(report.read_attributes(uid)),
         **series.instance_arguments(instance_number),

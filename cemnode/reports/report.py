@@ -8,10 +8,12 @@ from functools import cached_property
 from pydicom import Dataset
 
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import StudyResult
+from cemnode.analysis.results import StudyResult, ViewResult
 from cemnode.analysis.view import ViewAnalysis
+from cemnode.imaging.frame import Picture
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import Issued
+from cemnode.reports.marks import Mark, marks_on
 from cemnode.reports.source import Reference, patient_and_study
 from cemnode.study.header import Header
 
@@ -25,6 +27,8 @@ class Contents:
     version: int
     predecessors: Sequence[Issued]
     heatmap_megabytes: float
+    # Around each mark of a view, by the UID of its REC or LE image, if that could be read.
+    close_ups: Mapping[str, Sequence[Picture]] = field(default_factory=dict, repr=False)
     created: datetime = field(default_factory=datetime.now)
 
 
@@ -41,6 +45,16 @@ class Report(Contents):
     def evidence(self) -> list[Reference]:
         """The source images, as a report lists them."""
         return [Reference.to(header) for header in self.sources.values()]
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """All marks, strongest first."""
+        marks = [mark for view in self.result.views for mark in self.marks_on(view)]
+        return sorted(marks, key=lambda mark: -mark.finding.score)
+
+    def marks_on(self, view: ViewResult) -> list[Mark]:
+        """The marks of one view, in the order of its findings."""
+        return marks_on(view, self.result.lesions)
 
     @cached_property
     def edition(self) -> Edition:

@@ -12,7 +12,7 @@ from cemnode.reports.document import header_and_content
 from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import Issued, NoteKind, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import Output, encode_outputs
-from cemnode.reports.render.sheets import withdrawal_sheet
+from cemnode.reports.render.sheets import with_margins, withdrawal_sheet
 from cemnode.reports.source import Reference, item
 
 # Archives hide what this title rejects. What is rejected for quality they may go on showing.
@@ -25,14 +25,15 @@ def build_withdrawal(
     images: Sequence[Reference],
     kinds: Collection[OutputKind],
 ) -> Iterator[Output]:
-    """One object of each of `kinds` but presentation states, for a result about `images`."""
+    """One object of each of `kinds` but overlays, for a result about `images`."""
     said = wording.withdrawal_statements(edition.version, cause)
     text = wording.as_lines(said)
     if OutputKind.SR in kinds:
         report = measurement_report.build_without_findings(edition, said, images)
         yield from encode_outputs(OutputKind.SR, [report])
     if OutputKind.HEATMAP in kinds:
-        sheet = capture(Series.new(edition, OutputKind.HEATMAP), 1, withdrawal_sheet(said), [])
+        picture = with_margins(withdrawal_sheet(said))
+        sheet = capture(Series.new(edition, OutputKind.HEATMAP), 1, picture, [])
         sheet.ImageComments = text
         sheet.DerivationDescription = "Summary"
         yield from encode_outputs(OutputKind.HEATMAP, [sheet])
@@ -57,5 +58,6 @@ def build_rejection_note(edition: Edition, replaced: Sequence[Issued]) -> Output
 
 def _stand_in(issued: Issued) -> Dataset:
     """highdicom tells an image from other objects by its size."""
-    size = {"Rows": 1, "Columns": 1} if issued.kind is OutputKind.HEATMAP else {}
+    is_image = issued.kind in (OutputKind.HEATMAP, OutputKind.SEG)
+    size = {"Rows": 1, "Columns": 1} if is_image else {}
     return item(SOPClassUID=issued.sop_class_uid, SOPInstanceUID=issued.sop_instance_uid, **size)

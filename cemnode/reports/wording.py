@@ -5,12 +5,15 @@ from enum import Enum
 
 from cemnode import __version__
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import NOTICE, Finding, Lesion, LesionType, StudyResult
+from cemnode.analysis.results import NOTICE, Lesion, LesionType, StudyResult
 from cemnode.reports.kinds import WithdrawalCause
+from cemnode.reports.marks import Mark
 from cemnode.reports.report import Report
 from cemnode.study.roles import Role
 
 SIDES = {"R": "Right", "L": "Left"}
+MAX_SHORT_TEXT_LENGTH = 1024  # of DICOM's value representation ST
+MAX_COMMENT_LENGTH = 10_240  # and of LT
 CUT_SHORT = "... (cut short; the Structured Report has all)"
 SCORE_MEANING = (
     "Suspicion scores rank areas from 0 to 1. They do not give this patient's risk: "
@@ -187,24 +190,54 @@ def lesion_description(lesion: Lesion) -> str:
     return f"{', '.join(place)}: {', '.join(looks)}"
 
 
-def mark_label(mark: Finding) -> str:
-    """What a viewer shows beside a mark."""
-    return f"suspicion score {mark.score:.2f} (research use only)"
+def mark_name(mark: Mark) -> str:
+    """A mark's lesion, and its longest diameter in this view if that is known."""
+    size = f", {mark.finding.diameter_mm:.0f} mm" if mark.finding.diameter_mm else ""
+    return mark.tracking_id + size
+
+
+def mark_label(mark: Mark, version: int) -> str:
+    """What a viewer shows beside a mark. It may go on showing those of an earlier version."""
+    return f"v{version} {mark_name(mark)}, suspicion {mark.finding.score:.2f}"
+
+
+def mark_comment(mark: Mark, version: int) -> str:
+    """A mark's line in a viewer's list, which may show only its start."""
+    return (
+        f"v{version} {mark.tracking_id} on {mark.view.label}, suspicion {mark.finding.score:.2f} "
+        f"(research use only); {lesion_description(mark.lesion)}"
+    )
+
+
+def beside_marks(result: StudyResult) -> list[str]:
+    """Short lines for a viewer that shows only the marks: the gaps, and the BPE."""
+    unassessed = ", ".join(view.label for view in result.not_assessed)
+    lossy = ", ".join(view.label for view in result.views if view.lossy)
+    gaps = {
+        Heading.NOT_ASSESSED: unassessed,
+        Heading.MISSING_VIEWS: ", ".join(result.missing_views),
+        Heading.LOSSY: lossy,
+    }
+    lines = [heading.before(views) for heading, views in gaps.items() if views]
+    return [*lines, _bpe_grades(result)]
 
 
 def bpe_summary(result: StudyResult) -> str:
-    """The BPE of each breast, with any cautions. Empty if none was graded."""
-    levels = {side: breast.bpe.level for side, breast in result.breasts.items()}
-    if not levels:
+    """The BPE of each breast, with any caution. Empty if none was graded."""
+    if not result.breasts:
         return ""
+    is_high = any(breast.bpe.level in ("moderate", "marked") for breast in result.breasts.values())
+    caution = " Detection is less reliable at moderate or marked BPE." if is_high else ""
+    return _bpe_grades(result) + caution
+
+
+def _bpe_grades(result: StudyResult) -> str:
+    levels = {side: breast.bpe.level for side, breast in result.breasts.items()}
     if levels.get("R") == levels.get("L"):
         grades = f"{levels['R']} in both breasts"
     else:
         grades = ", ".join(f"{level} on the {SIDES[s].lower()}" for s, level in levels.items())
-    asymmetry = "asymmetric: " if result.bpe_asymmetric else ""
-    is_high = not {"moderate", "marked"}.isdisjoint(levels.values())
-    caution = " Detection is less reliable at moderate or marked BPE." if is_high else ""
-    return f"BPE {asymmetry}{grades}.{caution}"
+    return f"BPE asymmetric: {grades}." if result.bpe_asymmetric else f"BPE {grades}."
 
 
 def _lossy_caution(result: StudyResult) -> str:

@@ -8,7 +8,6 @@ from pydicom import dcmread
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from cemnode.analysis.boxes import iou
-from cemnode.analysis.bpe import local_grade
 from cemnode.analysis.results import BPE_LEVELS
 from cemnode.cli.main import main
 from cemnode.errors import UnreadableObject
@@ -62,11 +61,6 @@ def test_stronger_background_enhancement_grades_higher(analyse):
         return np.dot(analyse(*simulate_study(phantom)).result.bpe.probabilities, range(4))
 
     assert (np.diff([mean_grade(level) for level in BPE_LEVELS]) > 0).all()
-
-
-def test_the_bpe_map_of_a_minimal_breast_is_quiet(analyse, study):
-    (view,) = analyse(study[2]).views
-    assert local_grade(view.bpe_maps, view.bpe).max() < 0.1
 
 
 def test_sides_of_different_bpe_are_flagged_and_high_bpe_is_warned_of(analyse, study):

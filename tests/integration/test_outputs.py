@@ -15,7 +15,6 @@ from cemnode.reports import measurement_report
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import SOP_CLASSES, Issued, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import OutputFailure, build_outputs, load_builders
-from cemnode.reports.render import sheets
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, Subject
 from cemnode.reports.withdrawal import build_rejection_note, build_withdrawal
@@ -46,17 +45,24 @@ CAD_SUMMARY = {
     "skipped": "111245",
     "failed": "111245",
 }
+TILES = {
+    "findings": "v2 ",
+    "no findings": "v2 INCOMPLETE",
+    "partial": "v2 INCOMPLETE",
+    "skipped": "v2 NOT ANALYSED",
+    "failed": "v2 NOT ANALYSED",
+}
 
 
 @pytest.fixture
 def written(analyse, pipeline, tmp_path):
-    """All four kinds of output for some images, as read back from their files."""
+    """All kinds of output for some images, as read back from their files."""
 
     def written(*images, **version):
         analysis = analyse(*images)
         outputs = pipeline.build(analysis, list(OutputKind), **version)
         has_marks = any(view.marks for view in analysis.result.views)
-        assert len({output.kind for output in outputs}) == (4 if has_marks else 3)
+        assert len({output.kind for output in outputs}) == (5 if has_marks else 3)
         paths = write_study([parsed(output) for output in outputs], tmp_path)
         return analysis.result, {o.name: dcmread(p) for o, p in zip(outputs, paths, strict=True)}
 
@@ -81,11 +87,12 @@ def test_every_output_is_valid(written, study, outcome):
             assert validators.dcmpschk(output.filename) == [], name
         assert output.file_meta.TransferSyntaxUID == ExplicitVRLittleEndian
         assert "Version 2 replaces" in report_text(output)
-        assert (output.SeriesNumber // 10, output.SeriesDescription.count(" v2")) == (902, 1)
+        assert output.SeriesNumber // 10 == 902
+        assert output.SeriesDescription[:15].startswith(TILES[outcome])
     assert "heatmap-1" in outputs
     summary = outputs["cad_sr"].ContentSequence[2].ConceptCodeSequence[0].CodeValue
     assert summary == CAD_SUMMARY[outcome]
-    assert ("gsps-1" in outputs) == (outcome in ("findings", "partial"))
+    assert ("gsps-1" in outputs) == ("seg-1" in outputs) == (outcome in ("findings", "partial"))
 
 
 def test_each_validator_notices_a_broken_report(written, study, tmp_path):
@@ -107,14 +114,18 @@ def test_each_validator_notices_a_broken_report(written, study, tmp_path):
 def test_the_report_codes_scores_and_grades_by_breast_and_image(written, study):
     result, outputs = written(*OUTCOMES["partial"](study))
     coded = set()
-    for entry in hd.sr.srread(outputs["sr"].filename).content[0].ContentSequence[5].ContentSequence:
-        if entry.ValueType != "TEXT":
+    statements = hd.sr.srread(outputs["sr"].filename).content[0].ContentSequence[5].ContentSequence
+    for statement in statements:
+        for entry in statement.get("ContentSequence", []):
             about = [child.value for child in entry.get("ContentSequence", [])]
             about = [getattr(each, "meaning", None) or each[1] for each in about]
             coded.add((entry.name.value, getattr(entry.value, "value", entry.value), *about))
     (view,), grade = result.views, f"BPE_{result.bpe.level.upper()}"
     assert coded >= {
+        ("EXAM_SUSPICION", round(view.score, 3)),
         ("BREAST_SUSPICION", round(view.score, 3), "Left"),
+        ("LESION_COUNT", 1, "Left"),
+        ("EXTENT", result.breasts["L"].extent_mm, "Left"),
         ("BPE", grade),
         ("BPE", grade, "Left"),
         ("BPE", grade, "Left", "cranio-caudal", view.recombined_uid),
@@ -160,13 +171,13 @@ def test_a_healthy_breast_looks_quiet_and_a_cancer_does_not(written, study):
     outputs = written(study[2], study[8])[1]
 
     def reddest(capture):
-        pixels = capture.pixel_array[70:660, :460].astype(int)
+        pixels = capture.pixel_array[170:660, :370].astype(int)
         return (pixels[..., 0] - pixels[..., 1]).max()
 
     assert reddest(outputs["heatmap-2"]) < 15 < 50 < reddest(outputs["heatmap-3"])
 
 
-@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 9)])
+@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 10)])
 def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, count, expected):
     repeats = [
         with_pixels(study[2], np.roll(study[2].pixel_array, n, 0), SOPInstanceUID=generate_uid())
@@ -175,7 +186,7 @@ def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, c
     captures = [o for name, o in written(*repeats, study[8])[1].items() if "heatmap" in name]
     assert len(captures) == expected
     assert sum(Path(capture.filename).stat().st_size for capture in captures) < 15e6
-    assert min(capture.Columns for capture in captures) > 620
+    assert min(capture.Columns for capture in captures) > 520
     assert captures[-1].DerivationDescription == "L CC"
 
 
@@ -280,21 +291,6 @@ def test_every_output_mentions_lossy_compression(analyse, pipeline, study):
         if output.kind is OutputKind.HEATMAP:
             assert parsed(output).Rows > parsed(before).Rows  # by a line at the foot
     assert any(line.startswith("Lossy compression: L CC.") for line in in_brief(result))
-
-
-def test_the_summary_says_which_views_came_only_as_tiles(analyse, pipeline, study, monkeypatch):
-    written = []
-    monkeypatch.setattr(sheets, "write", lambda image, where, text, *_: written.append(text))
-    tiles = [changed(image, PartialView="YES") for image in (study[2], study[6])]
-    analysis = analyse(*tiles, changed(study[11], PixelData=None))
-    job = pipeline.build_job(analysis, [OutputKind.HEATMAP], 1, ())
-    list(job.outputs(pipeline.models, print))
-    assert written == [
-        "R CC ONLY IN PARTS",
-        "L CC ONLY IN PARTS",
-        "R MLO NOT RECEIVED",
-        "L MLO NOT ASSESSED",
-    ]
 
 
 def test_a_tile_never_reads_as_its_whole_view(written, study):

@@ -13,8 +13,9 @@ JAVA_OPTIONS = [
 _PIXELMED_HARMLESS = [
     r"Picked up JAVA_TOOL_OPTIONS|Found \w+ IOD$|Found Root Template",
     r"Root Template Validation Complete$|IOD validation complete$",
-    # Qualitative evaluations that go beyond its copy of TID 1500, which is extensible.
-    r'Warning: .*("Qualitative Evaluations"\)/.*|"Comment"\)): Content Item not in template$',
+    # Qualitative evaluations and viewer labels go beyond its copy of TID 1500, which is extensible.
+    r'Warning: .*("Qualitative Evaluations"\)/.*|\(VIEWER_LABEL,.*): Content Item not in template$',
+    r'Warning: .*"(Comment|Depth|Type of enhancement)"\): Content Item not in template$',
     # Its own tables have stray spaces in these meanings.
     r"Warning: .*: Code \(111(024|025|234),DCM,.* has different code meaning",
     # They also give this one a capital, which the standard does not.

@@ -12,7 +12,8 @@ def modules_after(script):
 
 
 def test_private_codes_keep_their_released_values():
-    assert {code.name: private(code).value for code in PrivateCode} == {
+    codes = {code.name: private(code).value for code in PrivateCode}
+    released = {
         "SUSPICION_SCORE": "SUSPICION",
         "BREAST_SCORE": "BREAST_SUSPICION",
         "BOX_LONG_SIDE": "BOX_LONG",
@@ -25,6 +26,7 @@ def test_private_codes_keep_their_released_values():
         "ASSESSMENT": "ASSESSMENT",
         "NOT_ASSESSED": "NOT_ASSESSED",
     }
+    assert codes.items() >= released.items()
     headings = {heading.name: private(heading).value for heading in Heading}
     released = {
         "RESULT": "RESULT",

@@ -1,0 +1,34 @@
+"""The surroundings of each mark, cut from the images at their full resolution."""
+
+import numpy as np
+
+from cemnode.analysis.view import ViewAnalysis
+from cemnode.imaging.frame import USUAL_SPACING_MM, Frame, Picture
+from cemnode.imaging.raster import Raster
+
+SIDE = 224  # pixels on a sheet
+SMALLEST_FIELD_MM = 40
+FIELD = 1.5  # times the longer side of the mark's box
+
+
+def frames_around_marks(view: ViewAnalysis) -> list[Frame]:
+    """A square in millimetres around each mark, moved or trimmed to lie within the image."""
+    header = view.view.recombined
+    spacing = np.array(header.spacing_mm or USUAL_SPACING_MM)[::-1]
+    matrix = np.array(header.shape)[::-1]
+    frames = []
+    for mark in view.result.marks:
+        start, end = np.reshape(mark.box, (2, 2))
+        field_mm = max(SMALLEST_FIELD_MM, FIELD * ((end - start) * spacing).max())
+        size = np.rint(field_mm / spacing).clip(1, matrix)
+        corner = np.rint((start + end - size) / 2).clip(0, matrix - size)
+        left, top, width, height = map(int, (*corner, *size))
+        frames.append(Frame(left, top, width, height, view.frame.orientation))
+    return frames
+
+
+def cut(image: Raster, frame: Frame, spacing_mm: tuple[float, float] | None) -> Picture:
+    """That part of the image under its own window, with the chest wall on the left."""
+    extent = frame.extent_mm(spacing_mm or USUAL_SPACING_MM)
+    rows, columns = (max(1, round(SIDE * side / max(extent))) for side in extent)
+    return frame.resize(image.cropped(frame).displayed(), (rows, columns))
