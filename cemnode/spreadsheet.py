@@ -15,13 +15,16 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
         csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
 
 
-def may_replace(path: Path, header: Sequence[str]) -> bool:
-    """Whether nothing is at `path`, or else a table that `write_csv` began with this `header`."""
+def may_replace(path: Path, header: Sequence[str], has_more_columns: bool = False) -> bool:
+    """Whether nothing is at `path`, or else a table that `write_csv` began with this `header`.
+
+    With `has_more_columns`, further columns may follow it.
+    """
     if path.is_symlink() or not path.is_file():
         return not os.path.lexists(path)
-    first_line = ",".join(f'"{name}"' for name in header) + "\r\n"
+    start = ",".join(f'"{name}"' for name in header).encode("utf-8-sig")
     with path.open("rb") as file:
-        return file.readline(10_000) == first_line.encode("utf-8-sig")
+        return file.readline(10_000).startswith(start if has_more_columns else start + b"\r\n")
 
 
 def _cell(value: object) -> object:

@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from cemnode.analysis.models import Models
 from cemnode.config import LOOPBACK, Config, is_remote, read_config
@@ -45,14 +46,16 @@ def _checks(config: Config) -> Iterator[tuple[str, Check]]:
         yield "console port", partial(_port, config, config.console.host, config.console.port)
     yield "data folder", partial(_folder, config)
     yield "database", partial(_database, config)
-    yield "models", partial(_models, config)
+    yield "models", partial(_models, config.models.detector, config.models.bpe)
     for to in config.destinations:
         yield f"destination {to.name}", partial(_destination, config, to)
     if not config.destinations:
-        yield (
-            "destinations",
-            lambda: "none, so studies with a result stay here past their retention",
-        )
+        yield "destinations", partial(_no_destinations, config)
+    if config.evaluation:
+        days = config.evaluation.keep_days
+        yield "evaluation", lambda: f"exams are kept for {days:g} days"
+        for shadow in config.evaluation.shadows:
+            yield f"shadow {shadow.name}", partial(_models, *config.bundles_of(shadow))
     if config.orthanc:
         yield "Orthanc", partial(_orthanc, config)
 
@@ -121,10 +124,16 @@ def _database(config: Config) -> str:
     return f"PostgreSQL answers, {'over TLS' if is_encrypted else 'without TLS'}"
 
 
-def _models(config: Config) -> str:
-    models = Models.read(config.models.detector, config.models.bpe)
+def _models(detector: Path | None, bpe: Path | None) -> str:
+    models = Models.read(detector, bpe)
     models.prepare()
     return ", ".join(f"{manifest.name} {manifest.version}" for manifest in models.manifests)
+
+
+def _no_destinations(config: Config) -> str:
+    if config.evaluation:
+        return "none, so the node is silent"
+    return "none, so studies with a result stay here past their retention"
 
 
 def _destination(config: Config, to: Destination) -> str:

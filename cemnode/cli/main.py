@@ -11,6 +11,7 @@ from cemnode.cli.parsers import Commands
 PARSERS = (
     "demo",
     "node",
+    "evaluation",
     "stats",
     "users",
 )

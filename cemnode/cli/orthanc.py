@@ -3,7 +3,7 @@
 import argparse
 from collections import Counter
 from contextlib import AbstractContextManager
-from datetime import timedelta
+from datetime import date, timedelta
 
 from tqdm import tqdm
 
@@ -53,11 +53,18 @@ def backfill(arguments: argparse.Namespace) -> int:
     """Send the studies of a span of days through the node. Returns 1 if one failed."""
     config = read_config(arguments.config)
     outcomes = Counter[str]()
-    if (span := (arguments.last - arguments.first).days) < 0:
+    if arguments.first > (last := arguments.last):
         raise CemnodeError("--from is after --to")
+    if arguments.silent:
+        config.require_evaluation()
+    if arguments.silent and config.destinations and last >= date.today():
+        print("Today's studies are passed over, as their results may yet be wanted.")
+        last = date.today() - timedelta(days=1)
+    span = (last - arguments.first).days
     with orthanc_of(config) as orthanc, existing_store(config.node) as data:
         listed_title(orthanc, config)
-        work = Backfill(config, data, orthanc, arguments.spare_gigabytes * 1e9, arguments.dry_run)
+        options = arguments.dry_run, arguments.silent, arguments.again
+        work = Backfill(config, data, orthanc, arguments.spare_gigabytes * 1e9, *options)
         try:
             with tqdm(range(span + 1), unit="day", disable=None) as days:
                 for day in (arguments.first + timedelta(days=number) for number in days):

@@ -6,9 +6,11 @@ import shutil
 from pathlib import Path
 
 from cemnode.analysis.results import NOTICE
+from cemnode.cli.evaluation.patient import export_evaluated
 from cemnode.cli.terminal import acting_user, confirm, plain
 from cemnode.config import read_config
 from cemnode.errors import CemnodeError
+from cemnode.store.audit import Action
 from cemnode.store.catalogue.detail import moment
 from cemnode.store.data_folder import Store, existing_store
 from cemnode.store.patients import Holding
@@ -34,18 +36,23 @@ def export_patient(arguments: argparse.Namespace) -> int:
     """Print a patient's records as JSON, or write them and their files to an empty folder."""
     out = arguments.out
     with existing_store(read_config(arguments.config).node) as data:
-        if not (holdings := data.patients.holdings(arguments.id, arguments.issuer)):
+        holdings = data.patients.holdings(arguments.id, arguments.issuer)
+        evaluated = data.patients.evaluated(arguments.id, arguments.issuer)
+        if not (holdings or evaluated.study_uids or evaluated.outcomes):
             raise CemnodeError("the node has nothing of this patient")
         if out:
             out.mkdir(mode=0o700, parents=True, exist_ok=True)
             if any(out.iterdir()):
                 raise CemnodeError(f"{out} is not empty; name a new folder")
         studies = [_export(data, each, out, f"study-{n}") for n, each in enumerate(holdings, 1)]
-    text = json.dumps({"notice": NOTICE, "patient_id": arguments.id, "studies": studies}, indent=2)
+        records = {"notice": NOTICE, "patient_id": arguments.id, "studies": studies}
+        text = json.dumps(records | export_evaluated(data, evaluated, out), indent=2)
+        count = len({*evaluated.study_uids, *(holding.study.uid for holding in holdings)})
+        data.audit.note("", Action.EXPORTED, f"a patient with {count} studies, by {acting_user()}")
     if out:
         (out / EXPORT_FILE).touch(mode=0o600)
         (out / EXPORT_FILE).write_text(text + "\n")
-    print(f"Wrote {len(studies)} studies to {out}; start with {EXPORT_FILE}." if out else text)
+    print(f"Wrote {count} studies to {out}; start with {EXPORT_FILE}." if out else text)
     return 0
 
 
@@ -54,7 +61,9 @@ def erase_patient(arguments: argparse.Namespace) -> int:
     with existing_store(read_config(arguments.config).node) as data:
         holdings = data.patients.holdings(arguments.id, arguments.issuer)
         names = sorted({image.patient_name for each in holdings for image in each.images})
-        confirm(f"Erase {len(holdings)} studies of {names or 'nobody yet'}?", arguments.yes)
+        uids = {holding.study.uid for holding in holdings}
+        uids.update(data.patients.evaluated(arguments.id, arguments.issuer).study_uids)
+        confirm(f"Erase {len(uids)} studies of {names or repr(arguments.id)}?", arguments.yes)
         count = data.patients.erase(arguments.id, acting_user(), arguments.issuer, arguments.force)
     print(f"Erased {count} studies. This patient's objects are discarded until patients lift.")
     print("The PACS keeps what it has.")

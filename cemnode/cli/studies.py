@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from cemnode.analysis.results import NOTICE
 from cemnode.cli.terminal import acting_user, confirm, plain, print_table, will_ask
 from cemnode.config import Config, read_config
+from cemnode.errors import CemnodeError
 from cemnode.reports import wording
 from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
@@ -14,6 +15,7 @@ from cemnode.store.sql.tables import Request
 from cemnode.store.states import State
 
 CLOCK = "%Y-%m-%d %H:%M:%S"
+FILES_ARE_GONE = "The study's files are past their retention"
 
 
 def list_studies(arguments: argparse.Namespace) -> int:
@@ -120,6 +122,9 @@ def reprocess_study(arguments: argparse.Namespace, _: Config, data: Store, by: s
 @_action
 def withdraw_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     """Take the result back."""
+    if not data.studies.find(arguments.uid):
+        data.retention.withdraw_exam(arguments.uid, by)
+        return f"Withdrew the kept exam. {FILES_ARE_GONE}, so remove any report in the PACS by hand"
     data.studies.request(arguments.uid, Request.WITHDRAW, by)
     return "Stopped what is unsent, and queued a withdrawal for the running node to send"
 
@@ -127,6 +132,8 @@ def withdraw_study(arguments: argparse.Namespace, _: Config, data: Store, by: st
 @_action
 def exclude_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     """Stop using some of a study's objects, or use them again."""
+    if not data.studies.find(arguments.uid) and data.exams.has(arguments.uid):
+        raise CemnodeError(f"{FILES_ARE_GONE}; send the study again first, or withdraw it")
     data.disputes.exclude(arguments.uid, arguments.image, by, arguments.undo)
     return f"{'Included' if arguments.undo else 'Excluded'}, and queued the study for analysis"
 

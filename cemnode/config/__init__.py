@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from cemnode.config.environment import apply_environment
-from cemnode.config.evaluation import EvaluationSettings
+from cemnode.config.evaluation import EvaluationSettings, ShadowSettings
 from cemnode.config.fields import AeTitle, Host, Location, Port, WithSecrets, lower_case
 from cemnode.config.peers import Destination, OrthancSettings, ServerTls, Source
 from cemnode.errors import ConfigError
@@ -173,6 +173,16 @@ class Config(Strict):
             if len(hosts) == 1 or "0.0.0.0" in hosts:
                 raise ValueError("console.port: the node has the same port")
         return self
+
+    def require_evaluation(self) -> EvaluationSettings:
+        """The table `[evaluation]`, for a command that needs it. Raises `ConfigError`."""
+        if self.evaluation is None:
+            raise ConfigError("the node keeps no exams; add [evaluation] to its configuration")
+        return self.evaluation
+
+    def bundles_of(self, shadow: ShadowSettings) -> tuple[Path | None, Path | None]:
+        """The shadow's detector and BPE bundle, with the node's own for one that it lacks."""
+        return shadow.detector or self.models.detector, shadow.bpe or self.models.bpe
 
     def destinations_named(self, name: str) -> list[Destination]:
         """All of them if `name` is empty."""

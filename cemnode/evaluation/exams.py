@@ -3,6 +3,7 @@
 They are named tuples, since figures are computed from tens of thousands at once.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import date
 from enum import StrEnum
@@ -16,6 +17,14 @@ SIDES = ("R", "L")
 BIRADS = ("0", "1", "2", "3", "4", "4A", "4B", "4C", "5", "6")
 
 _EMPTY: Mapping = MappingProxyType({})
+
+
+def day_of(dicom_date: str) -> date | None:
+    """A DICOM date, which older devices write with separators. None if it is not valid."""
+    try:
+        return date.fromisoformat(re.sub(r"[-./]", "", dicom_date))
+    except ValueError:
+        return None
 
 
 class ExamState(StrEnum):

@@ -122,7 +122,8 @@ def shadow(
             failures.append(Omission(own.label, header, reason))
     numbered, lesions = find_lesions(models.fused(analysed))
     results = [view.result for view in numbered]
-    result = aggregate(live.study_instance_uid, Grouping(), results, lesions, failures, models)
+    grouping = Grouping([view for view, _ in analysed])
+    result = aggregate(live.study_instance_uid, grouping, results, lesions, failures, models)
     gaps = {
         "status": live.status if result.status is Status.COMPLETE else result.status,
         "reasons": (*result.reasons, *live.reasons),

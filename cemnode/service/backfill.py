@@ -4,7 +4,7 @@ Live studies thus wait behind one at most. The node's own records say where to r
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -16,7 +16,7 @@ from cemnode.errors import CemnodeError
 from cemnode.net.orthanc import Orthanc
 from cemnode.store.audit import Action
 from cemnode.store.data_folder import Store
-from cemnode.store.sql.tables import Request, hashed
+from cemnode.store.sql.tables import Request, Study, hashed
 from cemnode.study.attributes import text
 from cemnode.study.header import PRODUCT
 from cemnode.study.patient import Patient
@@ -33,18 +33,22 @@ class Outcome(StrEnum):
     ERASED = "of erased patients"
     DONE_BEFORE = "done before"
     TO_SEND = "to send"
+    UNDER_WAY = "under way as live studies"
+    NOT_KEPT = "not kept"
     DELETED = "deleted"
 
 
 @dataclass(frozen=True)
 class Backfill:
-    """With `dry_run`, nothing is sent."""
+    """With `dry_run`, Orthanc is not asked to send anything."""
 
     config: Config
     data: Store
     orthanc: Orthanc
     spare_bytes: float  # of disk, kept for live studies
     dry_run: bool
+    is_silent: bool  # exams are kept, and no result is issued
+    again: bool  # also the studies that are done
 
     def one_study(self, orthanc_id: str, uid: str) -> str:
         """Send one study through the node. Returns an `Outcome`, or the study's state."""
@@ -62,22 +66,58 @@ class Backfill:
         deleted = self._deleted_copies(uid)
         uids = {instance: text(header, "SOPInstanceUID") for instance, header in wanted.items()}
         unsent = [i for i, each in uids.items() if not (each in known or hashed(each) in deleted)]
+        if study.is_stale if study else not unsent:
+            return Outcome.DONE_BEFORE
+        if self.is_silent:
+            is_due = (
+                self.again or not self.data.exams.has(uid) or self._is_unfinished(study, unsent)
+            )
+        elif self.again:
+            is_due = not self.data.studies.is_withdrawn(uid)
+        else:
+            is_due = self._lacks_a_result(uid, study, unsent, headers.values())
+        if not is_due:
+            return Outcome.DONE_BEFORE
+        if self.is_silent and study and study.waiting and not self.data.studies.is_silenced(uid):
+            return Outcome.UNDER_WAY
+        return Outcome.TO_SEND if self.dry_run else self._put_through(uid, unsent)
+
+    def _is_unfinished(self, study: Study | None, unsent: list[str]) -> bool:
+        """Whether an earlier silent run was cut off in the middle of this study."""
+        return bool(
+            study and (unsent or study.waiting) and self.data.studies.is_silenced(study.uid)
+        )
+
+    def _lacks_a_result(
+        self, uid: str, study: Study | None, unsent: list[str], headers: Iterable[Dataset]
+    ) -> bool:
+        studies = self.data.studies
+        if study and not studies.is_silenced(uid):
+            return bool(unsent or study.waiting)
         has_results = any(
             text(header, "Manufacturer") == PRODUCT and text(header, "Modality") not in ("MG", "KO")
-            for header in headers.values()
+            for header in headers
         )
-        is_open = study and (unsent or study.waiting)
-        is_new = unsent and not (study or has_results or self.data.studies.was_reported(uid))
-        if not (is_open or is_new) or (study and study.is_stale):
-            return Outcome.DONE_BEFORE
-        if self.dry_run:
-            return Outcome.TO_SEND
+        return not (has_results or studies.was_reported(uid))
+
+    def _put_through(self, uid: str, unsent: list[str]) -> str:
+        studies = self.data.studies
+        is_reissued = self.again and not self.is_silent
         if unsent:
-            self._send(unsent)
-        self.data.studies.request(uid, Request.NOW, "backfill")
-        self._wait("analysed", lambda: not getattr(self.data.studies.find(uid), "waiting", False))
-        self._wait("delivered", lambda: not self.data.outbox.has_pending(uid))
-        return getattr(self.data.studies.find(uid), "status", Outcome.DELETED)
+            self._check_can_send()
+        # A study that is to be issued again waits in silence for that request, or it would get two.
+        studies.set_silenced(uid, self.is_silent or is_reissued)
+        if unsent:
+            self.orthanc.send(unsent)
+        studies.request(uid, Request.AGAIN if is_reissued else Request.NOW, "backfill")
+        self._wait("analysed", lambda: not getattr(studies.find(uid), "waiting", False))
+        if not self.is_silent:
+            self._wait("delivered", lambda: not self.data.outbox.has_pending(uid))
+        elif not self.data.exams.has(uid):
+            return Outcome.NOT_KEPT
+        if self.config.evaluation:
+            self._wait("cropped", lambda: not self.data.backlog.has_crops_due(uid))
+        return getattr(studies.find(uid), "status", Outcome.DELETED)
 
     def _deleted_copies(self, study_uid: str) -> set[str]:
         """The hashed UIDs of the copies that an admin decided against, which Orthanc still has."""
@@ -90,7 +130,7 @@ class Backfill:
         with self.data.database.read() as session:
             return self.data.patients.is_erased(session, patient.id, patient.issuer, study_uid)
 
-    def _send(self, instances: list[str]) -> None:
+    def _check_can_send(self) -> None:
         if self.data.images.spool.free_bytes() < self.spare_bytes:
             raise CemnodeError(
                 f"stopped, to leave {self.spare_bytes / 1e9:g} GB of disk for live studies; "
@@ -100,7 +140,6 @@ class Backfill:
             raise CemnodeError(
                 "Orthanc cannot reach the node; start it, and run cemnode orthanc register"
             )
-        self.orthanc.send(instances)
 
     def _wait(self, state: str, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS

@@ -13,10 +13,10 @@ from cemnode.reports.kinds import NoteKind
 from cemnode.store.audit import Action, record
 from cemnode.store.disputes import describe, reassess
 from cemnode.store.evaluation.keeping import ExamChange, Keeping
-from cemnode.store.history import History, history_of, memory_of
+from cemnode.store.history import History, history_of, is_silenced, memory_of
 from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
-from cemnode.store.sql.evaluation_tables import Silence
+from cemnode.store.sql.evaluation_tables import ExamRow, Silence
 from cemnode.store.sql.locking import known, locked, relist, reopen
 from cemnode.store.sql.tables import (
     UNDELIVERED,
@@ -117,11 +117,24 @@ class Studies:
             wish = "withdraw" if request is Request.WITHDRAW else f"analyse {request}"
             record(session, uid, Action.REQUESTED, f"{wish}, by {by}")
 
-    def set_silenced(self, uid: str, is_silenced: bool) -> None:
+    def is_withdrawn(self, uid: str) -> bool:
+        """Whether a withdrawal is in force for this study, be it deleted or not."""
+        with self.database.read() as session:
+            if session.scalar(select(ExamRow.withdrawal).filter_by(study_uid=uid)):
+                return True
+            status = session.scalar(select(Study.status).filter_by(uid=uid))
+            return status == State.WITHDRAWN if status else memory_of(session, uid).is_withdrawn
+
+    def is_silenced(self, uid: str) -> bool:
+        """Whether the study is analysed for the evaluation alone."""
+        with self.database.read() as session:
+            return is_silenced(session, uid)
+
+    def set_silenced(self, uid: str, silenced: bool) -> None:
         """Have a study, which may yet have to come, analysed for the evaluation alone; or not."""
         with self.database.write() as session:
             session.execute(delete(Silence).filter_by(study_hash=hashed(uid)))
-            if is_silenced:
+            if silenced:
                 session.add(Silence(study_hash=hashed(uid)))
 
     def hold_stale(self, seconds: float) -> int:

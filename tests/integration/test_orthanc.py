@@ -1,5 +1,6 @@
 """`cemnode orthanc` and the routing script, against Orthanc."""
 
+from datetime import date
 from pathlib import Path
 
 from cemnode.cli.main import main
@@ -48,6 +49,42 @@ def test_the_script_forwards_cem_images_and_rejection_notes_once_and_nothing_els
             each["MainDicomTags"].get("SeriesDescription", "") for each in pacs("/series?expand")
         ]
         assert sum("v2 WITHDRAWN" in name for name in names) == 2
+
+
+def test_a_silent_backfill_fills_the_evaluation_and_writes_nothing_until_asked(
+    start, study, tmp_path, capsys
+):
+    earlier_result = changed(plain(study[0]), Manufacturer="cemnode", Modality="OT")
+    images = of_study(1, "20250101", study[6], study[8], earlier_result)
+    images += of_study(2, f"{date.today():%Y%m%d}", study[8])
+    pacs_port = free_port()
+    tables = {"sources": [{"ae_title": "PACS"}], "evaluation": {}}
+
+    def run(*options):
+        words = "backfill", "--from", "2025-01-01", "--spare-gigabytes", 0, *options
+        assert main(node.arguments("orthanc", *words)) == 0, capsys.readouterr()
+        return capsys.readouterr().out
+
+    with orthanc(tmp_path, pacs_port, 1, DicomModalities={}) as pacs:
+        storescu(pacs_port, write_study(images, tmp_path / "archive"), called="PACS")
+        node = start(600, False, pacs_port, orthanc={"url": pacs.url}, **tables)
+        main(node.arguments("orthanc", "register"))
+        day = "--to", "2025-01-01"
+        assert "1 done before" in run(*day)
+        assert "1 incomplete" in run(*day, "--silent")
+        assert len(node.data.exams.open("1.1").crops) == 2
+        assert "1 done before" in run(*day, "--silent")
+        node.data.retention.expire(0, True)
+        assert "1 incomplete" in run(*day, "--silent", "--again")
+        assert "studies: none" in run("--silent", "--from", date.today())
+        assert len(pacs("/instances")) == len(images)
+
+        assert "1 incomplete" in run(*day, "--again")
+        assert len(pacs("/instances")) == len(images) + 3
+        assert node.data.exams.open("1.1").exam.version == 1
+        node.data.retention.expire(0, True)
+        assert main(node.arguments("studies", "withdraw", "1.1")) == 0
+        assert "1 done before" in run(*day, "--again")
 
 
 def test_register_and_backfill_that_resumes(start, study, tmp_path, capsys):

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import date
 
+import tomli_w
+
 from cemnode.analysis.results import (
     BPE_LEVELS,
     Bpe,
@@ -74,3 +76,10 @@ def keep_exam(data, uid, scores=None, bpe=0, detector=DETECTOR, **particulars):
     draft = Draft(replace(USUAL, **particulars), result, Inputs(), sources, detector, CLASSIFIER, 1)
     with data.database.write() as session:
         Keeping(data.database, session).follow(Study(uid=uid), ExamChange(draft, may_add=True))
+
+
+def evaluating_config(folder, database=(), **evaluation):
+    """The file of a node without destinations whose data folder is `folder`/data."""
+    settings = {"node": {"data_dir": "data", **dict(database)}, "evaluation": evaluation}
+    (folder / "node.toml").write_text(tomli_w.dumps(settings | {"limits": {"workers": 1}}))
+    return folder / "node.toml"

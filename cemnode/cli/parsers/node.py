@@ -100,6 +100,9 @@ def _add_orthanc(commands: Commands) -> None:
     command.add_argument("--from", dest="first", type=day, required=True, metavar="YYYY-MM-DD")
     command.add_argument("--to", dest="last", type=day, default=date.today(), metavar="YYYY-MM-DD")
     command.add_argument("--dry-run", action="store_true", help="count, and send nothing")
+    meaning = "only keep the exams for the evaluation; no result goes to any destination"
+    command.add_argument("--silent", action="store_true", help=meaning)
+    command.add_argument("--again", action="store_true", help="also the studies that are done")
     meaning = "stop when less disk is free; default: 5"
     command.add_argument("--spare-gigabytes", type=float, default=5, metavar="N", help=meaning)
 

@@ -13,7 +13,7 @@ from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.manifest import DetectorManifest
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import StudyResult
-from cemnode.evaluation.exams import KeptModel
+from cemnode.evaluation.exams import KeptModel, day_of
 from cemnode.evaluation.pseudonyms import TrainedOn
 from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.pipeline.study import StudyAnalysis
@@ -113,7 +113,7 @@ def particulars_of(image: ImageFile) -> Particulars:
     """What an exam keeps of this image's header. Raises as `read_attributes` does."""
     header = image.header
     attributes = read_attributes(image.path)
-    day = _day(header.listing.study_date) or _day(text(attributes, "AcquisitionDate"))
+    day = day_of(header.listing.study_date) or day_of(text(attributes, "AcquisitionDate"))
     device = text(attributes, "DeviceSerialNumber") or text(attributes, "StationName")
     model = f"{text(attributes, 'Manufacturer')} {text(attributes, 'ManufacturerModelName')}"
     model = model.strip()[:MAX_CHARACTERS]
@@ -129,16 +129,9 @@ def particulars_of(image: ImageFile) -> Particulars:
     )
 
 
-def _day(value: str) -> date | None:
-    try:
-        return date.fromisoformat(re.sub(r"[-./]", "", value))
-    except ValueError:
-        return None
-
-
 def _age(attributes: Dataset, day: date | None) -> int | None:
     """In whole years: from the birth date, or else as the header states it."""
-    born = _day(text(attributes, "PatientBirthDate"))
+    born = day_of(text(attributes, "PatientBirthDate"))
     ages = []
     if born and day:
         ages.append(day.year - born.year - ((day.month, day.day) < (born.month, born.day)))

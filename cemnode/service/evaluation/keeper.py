@@ -22,7 +22,7 @@ from cemnode.pipeline import crops
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.workers import Workers
 from cemnode.service.evaluation.drafting import kept_models
-from cemnode.service.evaluation.shadows import Shadows, background_state, read_shadow
+from cemnode.service.evaluation.shadows import Shadows, background_state
 from cemnode.store.data_folder import Store
 from cemnode.store.evaluation.backlog import CropJob
 from cemnode.store.evaluation.rows import Source
@@ -75,7 +75,7 @@ class Keeper:
         models: dict[str, Models] = {}
         for shadow in self.settings.shadows:
             try:
-                models[shadow.name] = read_shadow(self.config, shadow)
+                models[shadow.name] = Models.read(*self.config.bundles_of(shadow))
             except BundleError as error:
                 log.error("the shadow %r is not run: %s", shadow.name, error)
         kept = {name: kept_models(each) for name, each in models.items()}

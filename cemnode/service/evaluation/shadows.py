@@ -4,19 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cemnode.analysis.models import Models
-from cemnode.config import Config
-from cemnode.config.evaluation import ShadowSettings
 from cemnode.pipeline import crops
 from cemnode.pipeline.workers import Workers
 from cemnode.store.evaluation.backlog import Backlog, ModelPair
 from cemnode.store.evaluation.exams import OpenExam
 
 DECODE_SECONDS = 600  # in a worker that any other process may keep waiting
-
-
-def read_shadow(config: Config, shadow: ShadowSettings) -> Models:
-    """The shadow's bundles, and the node's own for one that it lacks. Raises `BundleError`."""
-    return Models.read(shadow.detector or config.models.detector, shadow.bpe or config.models.bpe)
 
 
 def background_state(shadows: Mapping[str, Models]) -> crops.BackgroundState:
