@@ -11,10 +11,13 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from highdicom import seg
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import dcmread
+from pydicom.sr.codedict import codes
+from pydicom.uid import generate_uid
 
 from cemnode.evaluation.sheets.options import SheetOptions
 from cemnode.phantom.anatomy import Lesion
@@ -28,7 +31,7 @@ from cemtrain.data.labels.from_drawings import add_archive_drawings, add_exporte
 from cemtrain.data.labels.statements import Statements
 from cemtrain.data.site.archive import read_archive
 from cemtrain.errors import DataError
-from tests.support.images import LE, REC
+from tests.support.images import LE, REC, changed
 from tests.training.commands import cemtrain
 
 SAVED = Path(__file__).parents[1] / "support" / "drawn-elsewhere.zip"
@@ -153,7 +156,7 @@ def test_coco(folder, images, tmp_path):
     coco["annotations"][0]["image_id"] = 3
     coco["annotations"][2]["attributes"] = {"kind": "clip"}
     path.write_text(json.dumps(coco))
-    expected = ["fits 0 views", "drawn on 178 by 178 pixels", "'clip' is not known"]
+    expected = ["fits 0 views", "drawn on 178 by 178 pixels", "'kind clip' is not known"]
     for problem, text in zip(lesions(gathered(folder, read_coco(path))), expected, strict=True):
         assert text in problem
     path.write_text("[]")
@@ -175,6 +178,25 @@ def test_masks(folder, images, tmp_path):
     assert "'value 2' is not known" in lesions(gathered(folder, read_masks(masks)))[0]
     meanings = {"value 2": "ignore", "value 255": "IDC"}
     assert lesions(gathered(folder, read_masks(masks), **meanings)) == found[:1]
+
+
+def test_a_segmentation_whose_frames_do_not_end_on_a_byte(images, tmp_path):
+    sources = [changed(image, Rows=355, Columns=299) for image in images]
+    masks = np.zeros((1, 355, 299), np.uint8)
+    masks[0, 120:170, 200:250] = 1
+    masks[0, 250:270, 250:280] = 2
+    tissue = codes.SCT.Lesion
+    segments = [
+        seg.SegmentDescription(number, label, tissue, tissue, "MANUAL")
+        for number, label in ((1, "ILC"), (2, "cyst"))
+    ]
+    uids = generate_uid(), 2, generate_uid(), 1
+    drawn = seg.Segmentation(sources[1:], masks, "BINARY", segments, *uids, *"abcd")
+    write_study([*sources, drawn], tmp_path)
+    assert lesions(gathered(tmp_path)) == [
+        ("malignant", 200, 120, 250, 170),
+        ("benign", 250, 250, 280, 270),
+    ]
 
 
 @given(*[st.integers(0, 9)] * 2, *[st.integers(1, 10)] * 2)

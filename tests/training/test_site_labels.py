@@ -130,6 +130,9 @@ def test_a_heading_with_a_side_is_about_that_breast(read, headings):
     ("heading", "cell"),
     [
         ("BPE confidence", "3"),
+        ("BPE reader 1 confidence", "3"),
+        ("BPE G", "mild"),
+        ("BPE 2023", "mild"),
         ("BPE symmetry", "yes"),
         ("BPE consensus", "mild"),
         ("BPE on MRI", "mild"),

@@ -127,6 +127,22 @@ def test_only_an_all_clear_needs_no_side(read):
     assert ["needs a side" in each for each in read(text + "3,IDC,\n4,cyst,")] == [True, True]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MRN,follow-up\n1,no evidence of malignancy",
+        "MRN,outcome\n1,negative follow-up at 24 months",
+        "MRN,source,result\n\uff11,Imaging follow-up,negative",
+    ],
+)
+def test_follow_up_is_told_from_tissue(tmp_path, text):
+    (path := tmp_path / "sheet.csv").write_text(text)
+    outcomes = read_outcomes(path, SheetOptions()).outcomes
+    assert {(o.patient_id, o.diagnosis, o.source) for o in outcomes} == {
+        ("1", "normal", "follow_up")
+    }
+
+
 def test_what_is_not_known_stops_the_reading_until_it_is_mapped(read):
     text = "MRN,Seite,Ward,Result\n1,li,4,1\n1,R,4,schwannoma\n1,R,4,tbc"
     with pytest.raises(SheetError, match="'Seite', 'Ward' might narrow"):
@@ -172,6 +188,9 @@ def test_every_worksheet_is_read_and_merged_cells_fill_their_range(read):
     with pytest.raises(SheetError, match="worksheet More"):
         read(book)
     assert len(read(book, "--map", "More=ignore")) == 3
+    book["Right"].title = "Excluded"
+    with pytest.raises(SheetError, match="worksheet Excluded"):
+        read(book, "--map", "More=ignore")
 
 
 def test_what_a_spreadsheet_has_spoilt_is_named(read):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -107,7 +108,7 @@ def _spread(rows: list[list[str]], area: CellRange) -> None:
 
 def _as_typed(cell: str) -> str:
     """Without the marks that keep a spreadsheet from taking text for a formula or a number."""
-    cell = cell.strip()
+    cell = unicodedata.normalize("NFKC", cell).strip()
     if cell[:1] == "'" and (cell[1:].startswith(FORMULA_SIGNS) or cell[1:].isdigit()):
         return cell[1:]
     return cell[2:-1] if re.fullmatch(r'="[^"]*"', cell) else cell

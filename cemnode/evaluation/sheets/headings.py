@@ -26,6 +26,7 @@ class Field(StrEnum):
     PATHOLOGY = auto()
     FOLLOW_UP = auto()
     CANCER = auto()  # yes or no
+    BASIS = auto()  # whether a diagnosis rests on tissue or on follow-up
     BIOPSIED = auto()
     BPE = auto()
     BIRADS = auto()
@@ -71,6 +72,8 @@ _HEADINGS = {
     "classification|groundtruth|b(?:category|code)",
     Field.FOLLOW_UP: "(?:followup|fu)(?:result|outcome|status)?",
     Field.CANCER: "(?:is|has)?(?:cancer|malignant|malignancy)",
+    Field.BASIS: "(?:outcome|result)?(?:basis|source|type|kind|method)|procedure|evidence|"
+    "referencestandard",
     Field.BIOPSIED: "biopsied|biopsy(?:done|performed)?",
     Field.BPE: "(?:bpe|backgroundparenchymalenhancement)(?:grade|level|category|score)?",
     Field.BIRADS: "birads(?:category|score|assessment)?",
@@ -93,19 +96,22 @@ _HARMLESS = re.compile(
     "gender|(?:notes?|comments?|remarks?)\\d*|referrer|referring(?:physician|doctor)|pathologist|"
     f"surgeon|row|index|nr|no|n|(?:row|case|subject|study|lesion|specimen|lab|record){_NUMBER}|"
     "unnamed0|(?:lesion|tumou?r)?size(?:mm|cm)?|(?:tumou?r|nuclear|histological)?grade|er|pg?r|"
-    "her2|ki67|quadrant|indication|procedure|biopsy(?:type|method)|modality|manufacturer|scanner"
+    "her2|ki67|quadrant|indication|biopsy(?:type|method)|manufacturer|scanner"
 )
 _SIDES = {
     "L": ("l", "lt", "left", "links", "gauche", "izquierda", "sinistra", "esquerda"),
     "R": ("r", "rt", "right", "rechts", "droit", "droite", "derecha", "destra", "direita"),
 }
 _SIDE_OF = {word: side for side, spellings in _SIDES.items() for word in spellings}
-_READER = re.compile(r"(?:(?:reader|rater|reading|read|radiologist|observer|dr) .+|r? ?\d+|[a-z])")
+_READER_TITLE = "(?:reader|rater|reading|read|radiologist|observer) "
+# D, G, E, I and S alone are sides in other languages.
+_NUMBERED_READER = re.compile(rf"{_READER_TITLE}[a-z]|(?:{_READER_TITLE})?(?:r ?)?\d\d?|[abc]")
 # After BPE, these words show that a column is not one reader's grade of this exam.
 _NO_READER = re.compile(
-    "consensus|final|majority|mean|median|average|max|min|overall|prior|previous|old|baseline|pre|"
-    "post|before|after|next|follow|early|late|delayed|ai|model|auto|predicted|prediction|cemnode|"
-    "mri?|contralateral|ipsilateral|other|affected|healthy|li|re|dx|sx"
+    r"[a-z]|\d+|consensus|final|majority|mean|median|average|max|min|overall|prior|previous|old|"
+    "baseline|pre|post|before|after|next|follow|early|late|delayed|ai|model|auto|predicted|"
+    "prediction|cemnode|mri?|le|rec|ces?m|contralateral|ipsilateral|other|affected|healthy|li|re|"
+    "dx|sx"
 )
 
 
@@ -146,8 +152,11 @@ def field_of(heading: str) -> Field | None:
     return None
 
 
-def read_heading(heading: str, cells: Sequence[str]) -> Column | None:
-    """What a column with these filled `cells` holds, or None if that is not certain."""
+def read_heading(heading: str, cells: Sequence[str], is_mapped: bool) -> Column | None:
+    """What a column with these filled `cells` holds, or None if that is not certain.
+
+    A heading that `is_mapped` comes from the user, who is trusted with the names of readers.
+    """
     if field := field_of(heading):
         return Column(heading, field)
     if squeezed(heading) == IGNORE:
@@ -159,13 +168,18 @@ def read_heading(heading: str, cells: Sequence[str]) -> Column | None:
     if field in (*DIAGNOSES, Field.BIOPSIED, Field.BPE, Field.BIRADS, Field.LESION_TYPE):
         return replace(column, field=field) if column.side or column.view else None
     reader = re.sub(r"^bpe ?(?:grade|level|score)?|bpe$", "", rest).strip()
-    if reader == rest or any(map(_NO_READER.fullmatch, reader.split())):
+    if reader == rest or not (is_mapped or _is_reader(reader, cells)):
         return None
-    # A name cannot be told from "confidence" by its heading, but a column of grades can.
-    if _READER.fullmatch(reader) or all(cell.casefold() in BPE_LEVELS for cell in cells):
-        name = re.sub(r"^(?:reader|rater|reading|read|radiologist|observer) ", "", reader)
-        return replace(column, field=Field.BPE, reader=_as_written(name, heading))
-    return None
+    name = re.sub(f"^{_READER_TITLE}", "", reader)
+    return replace(column, field=Field.BPE, reader=_as_written(name, heading))
+
+
+def _is_reader(name: str, cells: Sequence[str]) -> bool:
+    """A name cannot be told from "confidence" by its looks, but a column of grades in words can."""
+    if _NUMBERED_READER.fullmatch(name):
+        return True
+    are_grades = all(cell.casefold() in BPE_LEVELS for cell in cells)
+    return are_grades and not any(map(_NO_READER.fullmatch, name.split()))
 
 
 def _without_position(heading: str) -> tuple[Column, str]:

@@ -1,12 +1,14 @@
 """Find the IDs that a sheet means, after a spreadsheet has taken them for numbers."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
 
 def loose_id(text: str) -> str:
     """An ID in lower case, or a number without leading zeros, separators and zero decimals."""
+    text = unicodedata.normalize("NFKC", text)
     if re.fullmatch(r"\d{1,3}([,.\s']\d{3})+([.,]0{1,2})?|\d+([.,]0{1,2})?", text):
         digits = re.sub(r"\D", "", re.sub(r"[.,]0{1,2}$", "", text))
         return digits.lstrip("0") or "0"

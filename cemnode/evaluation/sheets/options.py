@@ -76,4 +76,4 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _loose(text: str) -> str:
-    return re.sub(r"[\s_]+", "", text.casefold())
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", text).casefold())

@@ -2,7 +2,6 @@
 
 import datetime
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from cemnode.evaluation.sheets.diagnoses import Diagnosis
@@ -10,14 +9,7 @@ from cemnode.evaluation.sheets.grids import SheetError
 from cemnode.evaluation.sheets.headings import Field
 from cemnode.evaluation.sheets.options import SheetOptions
 from cemnode.evaluation.sheets.reader import read_sheet
-from cemnode.evaluation.sheets.records import Record
-
-
-class Source(StrEnum):
-    """How an outcome is known."""
-
-    PATHOLOGY = "pathology"
-    FOLLOW_UP = "follow_up"
+from cemnode.evaluation.sheets.records import Record, Source
 
 
 @dataclass(frozen=True)
@@ -88,10 +80,10 @@ def _outcomes(record: Record) -> list[Outcome]:
             study_date=study_date,
             side=side,
             date=day,
-            diagnosis=diagnosis,
-            source=Source.FOLLOW_UP if cell.column.field is Field.FOLLOW_UP else Source.PATHOLOGY,
-            term=cell.text,
+            diagnosis=stated.diagnosis,
+            source=stated.source,
+            term=stated.cell.text,
         )
         for side in record.sides or ("L", "R")
-        for diagnosis, cell in diagnoses
+        for stated in diagnoses
     ]

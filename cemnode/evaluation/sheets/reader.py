@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from openpyxl.utils import get_column_letter
-
+from cemnode.evaluation.sheets.columns import MAX_COLUMNS, VAGUE_IDS, read_columns
 from cemnode.evaluation.sheets.dates import order_of
+from cemnode.evaluation.sheets.diagnoses import read_diagnosis
 from cemnode.evaluation.sheets.grids import HEADER_SEARCH_ROWS, Grid, SheetError, read_grids
 from cemnode.evaluation.sheets.headings import (
     DIAGNOSES,
@@ -17,19 +17,17 @@ from cemnode.evaluation.sheets.headings import (
     Field,
     field_of,
     mentions_side,
-    read_heading,
     read_sides,
 )
-from cemnode.evaluation.sheets.options import IGNORE, SheetOptions, squeezed
+from cemnode.evaluation.sheets.options import IGNORE, SheetOptions, squeezed, words
 from cemnode.evaluation.sheets.records import Cell, Record
 
 WORKSHEET = "worksheet"  # mapped to a field, it makes each worksheet's name a cell of its rows
 
 _DATES = (Field.STUDY_DATE, Field.OUTCOME_DATE, Field.DATE)
-_CONTEXT = (*IDENTIFIERS, *_DATES, Field.SIDE, Field.VIEW, Field.READER)
+_CONTEXT = (*IDENTIFIERS, *_DATES, Field.SIDE, Field.VIEW, Field.READER, Field.BASIS)
 _EMPTY = ("", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "null")
-_VAGUE_IDS = {"id", "patient"}  # the patient's ID, unless another column identifies the row
-_EDGES = {"left": Field.X0, "top": Field.Y0, "right": Field.X1, "bottom": Field.Y1}
+_SET_ASIDE = re.compile(r"exclu\w*|old|draft|backup|copy|wrong|deleted|removed|rejected")
 _COMMENTARY = re.compile("notes?|readme|instructions?|legend|key|codes|codebook|info|about|lists?")
 
 
@@ -44,7 +42,8 @@ class Sheet:
 def read_sheet(path: Path, options: SheetOptions) -> Sheet:
     """The records of a CSV file, or of every worksheet of a workbook. Raises `SheetError`."""
     sheet = Sheet()
-    headless = []
+    tables = []
+    doubtful = []
     for grid in read_grids(path):
         title = grid.worksheet
         start = _header_row(grid, options)
@@ -52,23 +51,30 @@ def read_sheet(path: Path, options: SheetOptions) -> Sheet:
         if is_commentary or options.rename(title) == IGNORE:
             sheet.notes.append(f"Ignored the worksheet {title}.")
         elif start is not None:
-            name = f"{path.name}, worksheet {title}" if title else path.name
-            _read_table(name, grid, start, options, sheet)
+            tables.append((grid, start))
             if not title:
                 break  # the separator is found
         elif title and any(sum(map(bool, row)) > 1 for row in grid.rows):
-            headless.append(title)
-    wanted = "no header row with a patient ID, accession or image UID"
-    if sheet.records and headless:
+            doubtful.append(title)
+    if not tables:
         raise SheetError(
-            f"the worksheet {headless[0]} of {path.name} has {wanted}; "
-            f"add one, or pass --map '{headless[0]}=ignore'"
-        )
-    if not sheet.records:
-        raise SheetError(
-            f"{path} has {wanted} and rows under it; "
+            f"{path} has no header row with a patient ID, accession or image UID; "
             "name such a column with --map 'HEADING=patient_id'"
         )
+    titles = [grid.worksheet for grid, _ in tables]
+    if len(titles) > 1:
+        sheet.notes.append(f"Read the worksheets {', '.join(titles)}.")
+        doubtful += [title for title in titles if any(map(_SET_ASIDE.fullmatch, words(title)))]
+    if doubtful:
+        raise SheetError(
+            f"{path.name}: the worksheet {doubtful[0]} has no header row, or a name that sets it "
+            f"aside; mend that, or pass --map '{doubtful[0]}=ignore'"
+        )
+    for grid, start in tables:
+        name = f"{path.name}, worksheet {grid.worksheet}" if len(tables) > 1 else path.name
+        _read_table(name, grid, start, options, sheet)
+    if not sheet.records:
+        raise SheetError(f"{path} has no rows under its header")
     sheet.notes = list(dict.fromkeys(sheet.notes))
     return sheet
 
@@ -77,9 +83,9 @@ def _header_row(grid: Grid, options: SheetOptions) -> int | None:
     """Of the first rows that name an identifier, the one with the most known headings."""
     known = {}
     for number, row in enumerate(grid.rows[:HEADER_SEARCH_ROWS]):
-        headings = {options.rename(cell) or cell for cell in row if cell}
+        headings = {options.rename(cell) or cell for cell in row[:MAX_COLUMNS] if cell}
         fields = list(map(field_of, headings))
-        has_id = any(f in IDENTIFIERS for f in fields) or set(map(squeezed, headings)) & _VAGUE_IDS
+        has_id = any(f in IDENTIFIERS for f in fields) or set(map(squeezed, headings)) & VAGUE_IDS
         if has_id and len(headings) > 1:
             known[number] = sum(map(bool, fields))
     return max(known, key=known.__getitem__, default=None)
@@ -103,7 +109,7 @@ def _read_table(name: str, grid: Grid, start: int, options: SheetOptions, sheet:
     for row_cells in rows.values():
         for position, text in row_cells.items():
             filled[position].append(text)
-    columns = _columns(name, header, filled, options)
+    columns = read_columns(name, header, filled, options)
     if ignored := [c.heading for n, c in columns.items() if not c.field and n in filled]:
         sheet.notes.append(f"Ignored the columns {', '.join(ignored)}.")
     orders = {
@@ -123,53 +129,6 @@ def _read_table(name: str, grid: Grid, start: int, options: SheetOptions, sheet:
             sheet.records += (Record(place, part, options) for part in _unfolded(cells + implied))
 
 
-def _columns(
-    name: str, header: Sequence[str], filled: Mapping[int, list[str]], options: SheetOptions
-) -> dict[int, Column]:
-    """The meaning of each column that has cells, by its position."""
-    columns = {}
-    vague = {}
-    unknown = []
-    # Beside "top", "left" is an edge of a box and not a breast.
-    edges = _EDGES if "top" in map(squeezed, header) else {}
-    for position, cells in sorted(filled.items()):
-        heading = header[position] if position < len(header) else ""
-        heading = heading or f"column {get_column_letter(min(position + 1, 18278))}"
-        meaning = options.rename(heading) or edges.get(squeezed(heading), heading)
-        if squeezed(meaning) in _VAGUE_IDS:
-            vague[position] = heading
-        elif column := read_heading(meaning, cells):
-            columns[position] = replace(column, heading=heading)
-        elif position == 0 and not header[0] and all(map(str.isdigit, cells)):
-            columns[position] = Column(heading, None)  # the row numbers that pandas and R write
-        else:
-            unknown.append(heading)
-    is_identified = any(column.field in IDENTIFIERS for column in columns.values())
-    for position, heading in vague.items():
-        columns[position] = Column(heading, None if is_identified else Field.PATIENT_ID)
-    if unknown:
-        raise SheetError(
-            f"{name}: {', '.join(map(repr, unknown))} might narrow or change a label. Say what "
-            f"each holds, as in --map '{unknown[0]}=side' or ='bpe reader Ann', "
-            f"or pass --map '{unknown[0]}=ignore'"
-        )
-    _check_distinct(name, [column for column in columns.values() if column.field])
-    return columns
-
-
-def _check_distinct(name: str, columns: Sequence[Column]) -> None:
-    """A breast may have several diagnoses, but of all else a row has one."""
-    seen: dict[Column, Column] = {}
-    for column in columns:
-        heading = squeezed(column.heading) if column.field in DIAGNOSES else ""
-        first = seen.setdefault(replace(column, heading=heading), column)
-        if first is not column:
-            raise SheetError(
-                f"{name}: the columns {first.heading!r} and {column.heading!r} both hold "
-                f"{column.field}; rename one, or ignore it with --map"
-            )
-
-
 def _cells_of_worksheet(
     name: str, title: str, columns: Sequence[Column], options: SheetOptions
 ) -> list[Cell]:
@@ -183,6 +142,10 @@ def _cells_of_worksheet(
         named = Field.SIDE
     elif re.match("(?:reader|rater|radiologist|observer|dr).", squeezed(title)):
         named = Field.READER
+    elif field_of(title) is Field.FOLLOW_UP:
+        named = Field.BASIS
+    elif read_diagnosis(title) and not any(column.field in DIAGNOSES for column in columns):
+        named = Field.PATHOLOGY
     else:
         return []
     if not named or any(column.field is named for column in columns):

@@ -4,18 +4,24 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from enum import StrEnum
+from functools import partial
 from typing import TypeVar
 
 from cemnode.evaluation.sheets.dates import read_date
 from cemnode.evaluation.sheets.diagnoses import Diagnosis, read_diagnosis
 from cemnode.evaluation.sheets.grids import SheetError
 from cemnode.evaluation.sheets.headings import DIAGNOSES, Column, Field, read_sides
-from cemnode.evaluation.sheets.options import IGNORE, DateOrder, SheetOptions
+from cemnode.evaluation.sheets.options import IGNORE, DateOrder, SheetOptions, squeezed
 
 T = TypeVar("T")
 
 _YES = ("yes", "y", "true", "1", "x")
 _NO = ("no", "n", "false", "0")
+_TISSUE = re.compile(
+    "(?:core|needle|vacuum|assisted|surgical|excisional)*(?:biopsy|bx)|core|cnb|vabb?|fna|surgery|"
+    "excision|lumpectomy|mastectomy|(?:histo)?pathology|histology"
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,28 @@ class Cell:
     column: Column
     text: str
     date_order: DateOrder | None = None
+
+
+class Source(StrEnum):
+    """How a diagnosis is known."""
+
+    PATHOLOGY = "pathology"
+    FOLLOW_UP = "follow_up"
+
+
+@dataclass(frozen=True)
+class StatedDiagnosis:
+    """The diagnosis in one cell."""
+
+    diagnosis: Diagnosis
+    source: Source
+    cell: Cell
+
+    @property
+    def is_all_clear(self) -> bool:
+        """Whether it states no lesion, or a follow-up that found no cancer."""
+        is_benign_course = self.source is Source.FOLLOW_UP and self.diagnosis is Diagnosis.BENIGN
+        return self.diagnosis is Diagnosis.NORMAL or is_benign_course
 
 
 @dataclass(frozen=True)
@@ -76,26 +104,30 @@ class Record:
         return self.value(Field.SIDE, read_sides, "left, right or both") or ()
 
     @property
-    def diagnoses(self) -> list[tuple[Diagnosis, Cell]]:
+    def diagnoses(self) -> list[StatedDiagnosis]:
         """What each of its columns of pathology and follow-up says."""
-        readers: dict[Field | None, Callable[[str], Diagnosis | None]] = {
-            Field.PATHOLOGY: read_diagnosis,
-            Field.FOLLOW_UP: lambda text: read_diagnosis(text, clear=Diagnosis.NORMAL),
-            Field.CANCER: _read_cancer,
-        }
+        basis = self.value(Field.BASIS, _read_source, "biopsy, surgery or follow-up")
         expected = "a known term. Say what it means with --map 'TERM=benign', or =malignant"
-        return [
-            (diagnosis, cell)
-            for cell in self.all_of(*DIAGNOSES)
-            if (diagnosis := self.read(cell, readers[cell.column.field], expected))
-        ]
+        stated = []
+        for cell in self.all_of(*DIAGNOSES):
+            field = cell.column.field
+            source = basis or Source.PATHOLOGY
+            if field is Field.FOLLOW_UP or "followup" in squeezed(cell.text):
+                source = Source.FOLLOW_UP
+            clear = Diagnosis.NORMAL if source is Source.FOLLOW_UP else Diagnosis.BENIGN
+            read = _read_cancer if field is Field.CANCER else partial(read_diagnosis, clear=clear)
+            if diagnosis := self.read(cell, read, expected):
+                stated.append(StatedDiagnosis(diagnosis, source, cell))
+        denies_cancer = any(s.cell.column.field is Field.CANCER and s.is_all_clear for s in stated)
+        if denies_cancer and any(each.diagnosis.is_cancer for each in stated):
+            raise self.error("it says both that there is a cancer and that there is none")
+        return stated
 
     def require_side(self) -> None:
-        """Raise `SheetError` if it states a lesion and no side. Only "normal" is said of both."""
-        for diagnosis, cell in () if self.sides else self.diagnoses:
-            is_all_clear = cell.column.field is Field.FOLLOW_UP and diagnosis is Diagnosis.BENIGN
-            if diagnosis is not Diagnosis.NORMAL and not is_all_clear:
-                raise self.error(f"{cell.text[:80]!r} needs a side: left, right or both")
+        """Raise `SheetError` if it states a lesion and no side. An all-clear is said of both."""
+        for each in () if self.sides else self.diagnoses:
+            if not each.is_all_clear:
+                raise self.error(f"{each.cell.text[:80]!r} needs a side: left, right or both")
 
     def days(self, field: Field) -> set[date]:
         """The days that a date may mean: none if it is empty, two if its order is not known."""
@@ -141,6 +173,12 @@ def read_number(text: str) -> float | None:
 def without_zero_decimals(text: str) -> str:
     """A whole number without the decimals that a spreadsheet may add; other text as it is."""
     return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
+
+
+def _read_source(text: str) -> Source | None:
+    if re.fullmatch("(?:imaging|clinical)?(?:followup|fu)", squeezed(text)):
+        return Source.FOLLOW_UP
+    return Source.PATHOLOGY if _TISSUE.fullmatch(squeezed(text)) else None
 
 
 def _read_cancer(text: str) -> Diagnosis | None:

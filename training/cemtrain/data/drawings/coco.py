@@ -1,13 +1,15 @@
 """The annotations of a COCO file: polygons, run-length masks and boxes."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, FiniteFloat, PositiveInt, ValidationError
 
 from cemnode.evaluation.sheets.diagnoses import read_diagnosis
+from cemnode.evaluation.sheets.headings import Field, field_of
 from cemnode.settings_file import describe
 from cemtrain.data.dataset import Polygon
 from cemtrain.data.drawings.shapes import MAX_PIXELS, Drawing, rectangle, simplified, trace_mask
@@ -36,9 +38,7 @@ class _RunLengths(BaseModel):
 class _Annotation(BaseModel):
     image_id: int | str
     category_id: int | str | None = None
-    segmentation: list[Annotated[list[FiniteFloat], Field(min_length=6)]] | _RunLengths | None = (
-        None
-    )
+    segmentation: list[list[FiniteFloat]] | _RunLengths | None = None
     bbox: list[FiniteFloat] = []
     attributes: dict[str, Any] = {}
 
@@ -84,16 +84,22 @@ def read_coco(path: Path) -> list[Drawing]:
     return drawings
 
 
-def _stated(attributes: dict[str, Any]) -> list[str]:
-    """The text of CVAT's attributes, and the names of its ticked boxes that are diagnoses."""
-    ticked = [name for name, value in attributes.items() if value is True and read_diagnosis(name)]
-    return [*ticked, *(value for value in attributes.values() if value and isinstance(value, str))]
+def _stated(attributes: dict[str, Any]) -> Iterator[str]:
+    """CVAT's attributes as names. One that is not understood then stops the import."""
+    for key, value in attributes.items():
+        if value is True and read_diagnosis(key):
+            yield key
+        elif value and isinstance(value, str):
+            is_name = field_of(key) in (Field.PATHOLOGY, Field.LESION_TYPE)
+            yield value if is_name else f"{key} {value}"
 
 
 def _outlines(annotation: _Annotation) -> list[Polygon]:
     if isinstance(annotation.segmentation, _RunLengths):
         return trace_mask(_mask(annotation.segmentation))
     if annotation.segmentation:
+        if min(map(len, annotation.segmentation)) < 6:
+            raise ValueError("a polygon needs three points")
         return list(map(simplified, annotation.segmentation))
     if annotation.attributes.get("rotation"):
         raise ValueError("a rotated box needs to be exported as a polygon")

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cemnode.imaging.frame import Shape
 from cemtrain.data.dataset import Polygon
 
-MAX_PIXELS = 100_000_000  # of a mask, or of all frames of a segmentation
+MAX_PIXELS = 400_000_000  # of a mask, or of all frames of a segmentation
 ELLIPSE_POINTS = 32
 TOLERANCE = 0.5  # in pixels: how far a simplified outline may stray
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from cemnode.evaluation.sheets.diagnoses import read_diagnosis
+from cemnode.evaluation.sheets.headings import Field, field_of
 from cemnode.study.attributes import items, numbers, text
 from cemtrain.data.dataset import Polygon
 from cemtrain.data.drawings.shapes import Drawing, as_polygon, ellipse, simplified
@@ -14,6 +15,7 @@ from cemtrain.data.drawings.shapes import Drawing, as_polygon, ellipse, simplifi
 _CONTENT = "ContentSequence"
 _MEASUREMENT_GROUP = "125007"
 _ALGORITHM_NAME = "111001"
+_TRACKING_IDENTIFIER = "112039"
 _AREA = ("42798000", "G-A166")
 _FREE_TEXT = "CORNERSTONEFREETEXT"  # Older OHIF puts a label into a code with this value
 _NAMING = ("121071", "121106")  # Finding, Comment
@@ -49,13 +51,17 @@ def _concept(item: Dataset) -> str:
 
 
 def _names(group: Dataset) -> Iterator[str]:
-    """What names the finding, and any other text or code that states a diagnosis."""
+    """What names the finding, or is given as its pathology."""
     for item in items(group, _CONTENT):
         codes = items(item, "ConceptCodeSequence")
         name = text(codes[0], "CodeMeaning") if codes else text(item, "TextValue")
         is_label = any(text(code, "CodeValue") == _FREE_TEXT for code in codes)
         is_label |= _concept(item) in _NAMING
-        if name and (is_label or read_diagnosis(name.rstrip("0123456789 _") or name)):
+        for concept in items(item, "ConceptNameCodeSequence"):
+            is_label |= field_of(text(concept, "CodeMeaning")) is Field.PATHOLOGY
+        if _concept(item) == _TRACKING_IDENTIFIER:  # most tools put a name of their own there
+            is_label = bool(read_diagnosis(name.rstrip("0123456789 _")))
+        if name and is_label:
             yield name
 
 

@@ -21,7 +21,7 @@ UNNAMED = "unnamed"  # for --map: a drawing whose names state no pathology
 ASPECT_TOLERANCE = 0.01
 
 _NEUTRAL = re.compile(
-    r"\b(?:segment(?:ation)?|lesion|tissue|roi|region|finding|mask|seg|label|tumou?r|neoplasm|"
+    r"\b(?:segment(?:ation)?|lesion|tissue|roi|region|finding|mask|seg|label|tumou?r|neoplasm|primary|"
     r"enhancement|target|object|foreground|annotation|polygon|box)s?\b"
 )
 _LESION_TYPE = re.compile(r"\b(?:non ?mass|nme|mass)\b")
@@ -103,13 +103,12 @@ def _add(
     """Returns whether the drawing became a label."""
     names = [_meaning(name, options) for name in drawing.names]
     try:
-        diagnosis = None if IGNORE in names else worst(filter(None, map(_diagnosis, names)))
-        if not diagnosis and (meaning := options.rename(UNNAMED)):
-            names.append(meaning)
-            diagnosis = None if IGNORE in names else _diagnosis(meaning)
+        if IGNORE not in names and not _diagnosis_in(names):
+            names.append(options.rename(UNNAMED) or "")
         if IGNORE in names:
             statements.left_out["drawings that --map ignores"] += 1
             return False
+        diagnosis = _diagnosis_in(names)
         outlines = _in_stored_pixels(drawing, found, may_scale)
     except DataError as error:
         statements.reject(f"{drawing.place}: {error}", [found])
@@ -128,6 +127,13 @@ def _meaning(name: str, options: SheetOptions) -> str:
 
 def _unnumbered(name: str) -> str:
     return re.sub(r"(?:^|[-_ #]+|(?<=[^\W\d]{2}))\d{1,4}$", "", name)
+
+
+def _diagnosis_in(names: Sequence[str]) -> Diagnosis | None:
+    diagnoses = set(filter(None, map(_diagnosis, names)))
+    if len({each.is_cancer for each in diagnoses}) > 1:
+        raise DataError(f"its names {', '.join(map(repr, names))} contradict each other")
+    return worst(diagnoses)
 
 
 def _diagnosis(name: str) -> Diagnosis | None:

@@ -12,7 +12,13 @@ from cemnode.evaluation.sheets.grids import SheetError
 from cemnode.evaluation.sheets.headings import Field, mentions_side
 from cemnode.evaluation.sheets.options import SheetOptions
 from cemnode.evaluation.sheets.reader import read_sheet
-from cemnode.evaluation.sheets.records import Cell, Record, read_yes_or_no, without_zero_decimals
+from cemnode.evaluation.sheets.records import (
+    Cell,
+    Record,
+    Source,
+    read_yes_or_no,
+    without_zero_decimals,
+)
 from cemtrain.data.labels.boxes import BOX_FIELDS, read_box
 from cemtrain.data.labels.matching import Matcher
 from cemtrain.data.labels.statements import GivenOutline, Labels, Statements, read_lesion_type
@@ -55,9 +61,12 @@ def _add_lesions(labels: Labels, record: Record, views: Sequence[Found]) -> None
     if _are_both_breasts(views):
         record.require_side()
     stated = record.diagnoses
-    diagnosis = worst(each for each, _ in stated)
+    diagnosis = worst(each.diagnosis for each in stated)
     # "No cancer" is also said of a breast with a benign lesion.
-    is_outright = all(cell.column.field is Field.PATHOLOGY for _, cell in stated)
+    is_outright = all(
+        each.source is Source.PATHOLOGY and each.cell.column.field is Field.PATHOLOGY
+        for each in stated
+    )
     if record.all_of(*BOX_FIELDS):
         if len(views) > 1:
             raise record.error(

@@ -8,7 +8,7 @@ from cemnode.config.evaluation import EvaluationSettings
 from cemnode.evaluation.sheets.dates import read_date
 from cemnode.evaluation.sheets.headings import IDENTIFIERS, Field
 from cemnode.evaluation.sheets.identifiers import IdIndex
-from cemnode.evaluation.sheets.records import Record
+from cemnode.evaluation.sheets.records import Record, Source
 from cemnode.study.position import VIEWS
 from cemtrain.data.site.archive import Found
 
@@ -85,8 +85,7 @@ class Matcher:
         delays = [(outcome - day).days for day in _days(view)]
         diagnoses = record.diagnoses
         if diagnoses and all(
-            cell.column.field is Field.FOLLOW_UP and not diagnosis.is_cancer
-            for diagnosis, cell in diagnoses
+            each.source is Source.FOLLOW_UP and not each.diagnosis.is_cancer for each in diagnoses
         ):
             return any(delay >= window.follow_up_days for delay in delays)
         return any(

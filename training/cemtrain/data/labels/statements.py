@@ -61,7 +61,11 @@ class Labels:
         """Note a fact of which there is only one. Raises `SheetError` for a second."""
         known, earlier = self.facts.setdefault((name, reader), (value, place))
         if known != value:
-            hint = "; if readers differ, add a reader column" if name is Field.BPE else ""
+            hint = (
+                "; if readers differ, add a reader column or --map worksheet=reader"
+                if name is Field.BPE
+                else ""
+            )
             raise SheetError(f"{place}: its {name} contradicts {earlier}{hint}")
 
     def value(self, name: Field) -> Any:
