@@ -20,6 +20,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cemnode.analysis.results import NOTICE, Status, StudyResult
 from cemnode.cli.analyze import summary
+from cemnode.cli.evaluation.demo import simulated_evaluation
 from cemnode.cli.serve import running
 from cemnode.config import LOOPBACK, Config
 from cemnode.config.peers import Destination, Source
@@ -38,6 +39,10 @@ PATIENCE_SECONDS = 120
 
 def run(arguments: argparse.Namespace) -> int:
     """Returns 1 unless the study was analysed whole."""
+    if arguments.evaluation is not None:
+        with simulated_evaluation(arguments.evaluation, arguments.out / "figures"):
+            _stay(arguments.stay)
+        return 0
     print(
         f"{NOTICE}\nSimulating a four-view study with a cancer in the left breast ...", flush=True
     )
@@ -59,14 +64,16 @@ def run(arguments: argparse.Namespace) -> int:
             result = _await_delivery(node, images[0].StudyInstanceUID)
             _keep(result, received, arguments.out / "results")
             print(f"The console is at {console}, for admin with the password {password}.")
-            print(
-                "Ctrl-C ends it." if arguments.stay else "It ends now; --stay keeps it up.",
-                flush=True,
-            )
-            with suppress(KeyboardInterrupt):
-                while arguments.stay and not threading.Event().wait(0.5):
-                    pass
+            _stay(arguments.stay)
     return int(result.status is not Status.COMPLETE)
+
+
+def _stay(is_wanted: bool) -> None:
+    """Wait for Ctrl-C, or say how to."""
+    print("Ctrl-C ends it." if is_wanted else "It ends now; --stay keeps it up.", flush=True)
+    with suppress(KeyboardInterrupt):
+        while is_wanted and not threading.Event().wait(0.5):
+            pass
 
 
 def _push_to_running_node(arguments: argparse.Namespace) -> int:

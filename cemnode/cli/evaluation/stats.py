@@ -25,11 +25,10 @@ from cemnode.store.data_folder import existing_store
 def run(arguments: argparse.Namespace) -> int:
     """Print the figures. Drift is always that of all exams."""
     config = read_config(arguments.config)
-    if not config.evaluation:
-        raise CemnodeError("the configuration has no [evaluation] table, so no exams are kept")
+    settings = config.require_evaluation()
     selection = _selection(arguments)
     with existing_store(config.node) as data:
-        exams = data.exams.load(config.evaluation)
+        exams = data.exams.load(settings)
         secrets = Secrets.of_node(data.exams.secret_file)
     drift = Drift(exams)
     cohort = Cohort(exams, secrets, selection)

@@ -40,6 +40,10 @@ class Selection:
     detector: str = ""  # an ID of `Scorer`
     classifier: str = ""
 
+    def __post_init__(self) -> None:
+        if self.first and self.last and self.first > self.last:
+            raise CemnodeError("the first day is after the last")
+
 
 @dataclass(frozen=True)
 class Scorer:

@@ -154,7 +154,7 @@ def _outcomes(report: Report) -> Iterator[str | Table]:
         figures = [[words, in_words(report["accuracy"][key])] for key, words in ACCURACY.items()]
         yield Table(["Figure", "Value (95% interval)"], figures)
     else:
-        yield "No assessed breast has an outcome yet; `cemnode outcomes import` reads them."
+        yield "No assessed breast has an outcome yet; cemnode outcomes import reads them."
     if lost := flow["cancers_not_assessed"]:
         yield (
             f"Breasts with a cancer that were not assessed: {lost}. If they count as missed, "
@@ -214,11 +214,16 @@ def _bpe(report: Report) -> Iterator[str | Table]:
 
 
 def _subgroups(groups: Mapping[str, Any], grouping: Grouping) -> Table:
+    header = ["Group", "Exams", *ACCURACY.values()]
     rows = [
-        [name, f["exams"], *(_cell(f["accuracy"][key]) for key in ACCURACY), _cell(f["bpe_kappa"])]
-        for name, f in groups.items()
+        [name, figures["exams"], *(_cell(figures["accuracy"][key]) for key in ACCURACY)]
+        for name, figures in groups.items()
     ]
-    return Table(["Group", "Exams", *ACCURACY.values(), "BPE kappa"], rows, grouping)
+    if grouping in (Grouping.SCANNER, Grouping.MONTH):  # within one grade, kappa means nothing
+        header.append("BPE kappa")
+        for row, figures in zip(rows, groups.values(), strict=True):
+            row.append(_cell(figures["bpe_kappa"]))
+    return Table(header, rows, grouping)
 
 
 def _shadow(shadow: Mapping[str, Any], report: Report) -> Iterator[str | Table]:

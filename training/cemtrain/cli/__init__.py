@@ -5,6 +5,7 @@ import logging
 
 from cemnode.cli.entry import run_command
 from cemtrain.cli.parsers import data as data_parsers
+from cemtrain.cli.parsers import evaluation as evaluation_parsers
 from cemtrain.cli.parsers import models as model_parsers
 
 
@@ -17,6 +18,7 @@ def main(argv: list[str] | None = None) -> int:
     layouts = commands.add_parser("import", help="write a data set").add_subparsers(required=True)
     data_parsers.add_commands(commands, layouts)
     model_parsers.add_commands(commands)
+    evaluation_parsers.add_commands(commands, layouts)
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("cemtrain").setLevel(logging.INFO)

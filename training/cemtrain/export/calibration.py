@@ -71,8 +71,8 @@ def calibrate_grades(gradings: Sequence[Grading]) -> GradeCalibration:
         if g.bpe and g.case.bpe_readings and g.case.pathology != "malignant"
     ]
     counts = np.array([sum(case.bpe_consensus == k for case, _ in usable) for k in GRADES])
-    if not counts.all():
-        raise DataError("calibration needs every grade in two held-out folds or more")
+    if not counts[:-1].all():  # without any marked one, the top border is the highest mean seen
+        raise DataError("calibration needs every grade in two held-out folds or more, but marked")
     means = [bpe.mean_grade for _, bpe in usable]
     borders = np.quantile(means, counts.cumsum()[:-1] / counts.sum()).round(4).tolist()
 

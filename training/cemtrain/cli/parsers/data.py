@@ -1,5 +1,6 @@
 """The arguments of `template`, `import` and `check`."""
 
+import argparse
 from pathlib import Path
 
 from cemnode.evaluation.sheets.options import add_sheet_options
@@ -34,11 +35,7 @@ def add_commands(commands: Commands, layouts: Commands) -> None:
     add_sheet_options(dicom)
     dicom.add_argument("--grades-from", type=int, choices=[0, 1], help="the number of minimal BPE")
     dicom.add_argument("--skip-bad-rows", action="store_true", help="leave their views out")
-    dicom.add_argument("--key", type=Path, help="the private key file (default: OUT-key.csv)")
-    dicom.add_argument(
-        "--folds", type=int, choices=range(2, 21), default=5, metavar="N", help="default: 5"
-    )
-    dicom.add_argument("--seed", type=int, default=0, help="of the split")
+    add_target(dicom)
     for command in (template, dicom):
         command.add_argument("--config", type=Path, help="the node's configuration, for its rules")
         command.add_argument(
@@ -57,3 +54,12 @@ def add_commands(commands: Commands, layouts: Commands) -> None:
     )
     command.add_argument("--recipe", type=Path, help="also check the channels that it takes")
     command.set_defaults(command=lazily("data.check"))
+
+
+def add_target(command: argparse.ArgumentParser) -> None:
+    """Add the options for the key and the folds of a site's data set."""
+    command.add_argument("--key", type=Path, help="the private key file (default: OUT-key.csv)")
+    command.add_argument(
+        "--folds", type=int, choices=range(2, 21), default=5, metavar="N", help="default: 5"
+    )
+    command.add_argument("--seed", type=int, default=0, help="of the split")

@@ -1,0 +1,231 @@
+"""Rehearse an evaluation on real images, with the commands that a site would use.
+
+    python -m benchmarks.rehearsal DATA DETECTOR BPE FOLDER
+
+DATA is the imported CDD-CESM, and the two bundles held one of its folds out. FOLDER keeps each
+finished step, so the command can be repeated. It takes about twenty minutes of one core.
+
+First that fold goes through a silent node, and `cemnode stats` must equal `cemtrain evaluate`. Then
+it goes through as another scanner would show it. Each half of its patients is used to calibrate and
+to fine-tune the detector, and the results run as shadows, which are judged on the other half.
+"""
+
+import io
+import json
+import os
+import sys
+from collections import defaultdict
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+
+from benchmarks.drift import sharpened
+from cemnode.cli.evaluation import stand_ins
+from cemnode.cli.main import main as cemnode
+from cemnode.cli.serve import running
+from cemnode.config import read_config
+from cemnode.evaluation.exams import Grade, Pathology, Region
+from cemnode.evaluation.intervals import proportion, proportion_difference
+from cemnode.evaluation.roc import auroc
+from cemnode.spreadsheet import write_csv
+from cemnode.store.data_folder import existing_store
+from cemtrain.cli import main as cemtrain
+from cemtrain.data.conditions import USUAL, Condition
+from cemtrain.data.dataset import CaseSet, consensus
+from cemtrain.data.lesions import lesion_boxes
+from cemtrain.pages import markdown
+
+DAYS = ("2025-01-01", "2025-07-01")  # of the two halves
+SEVERITY = [pathology.value for pathology in Pathology]
+# Twice the noise, half the sharpness, a flatter window and larger pixels.
+OTHER_SCANNER = Condition(noise=2, window_width=1.45, detector=(0, 0), spacing_mm=0.2)
+OTHER_SHARPNESS = 0.5
+
+
+def run(program, *words):
+    """Run a command, and return what it printed."""
+    print(f"$ {program.__module__.partition('.')[0]}", *words, file=sys.stderr, flush=True)
+    with redirect_stdout(io.StringIO()) as printed:
+        status = program(list(map(str, words)))
+    assert not status, printed.getvalue()
+    return printed.getvalue()
+
+
+def worst(cases):
+    return max((case.pathology for case in cases), key=SEVERITY.index)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A silent node in a folder of its own."""
+
+    folder: Path
+    models: dict
+
+    def configured(self, shadows=()):
+        """The options that name its configuration, with these shadows."""
+        settings = {
+            "node": {"port": 0, "quiet_seconds": 1},
+            "sources": [{"ae_title": stand_ins.MODALITY}],
+            "limits": {"workers": 1},
+            "models": self.models,
+            "evaluation": {"shadows": list(shadows)},
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "cemnode.toml").write_text(tomli_w.dumps(settings))
+        return "--config", self.folder / "cemnode.toml"
+
+    def replay(self, dataset, patients, condition, sharpness):
+        """Send each patient's images, review them as the data set has it, and import outcomes."""
+        config = self.configured()
+        sheet = self.folder / "pathology.csv"
+        if sheet.exists():
+            return
+        rows = [["Patient ID", "Side", "Date", "Pathology"]]
+        reviews = []
+        with running(read_config(config[1])) as (node, _):
+            for number, cases in enumerate(patients):
+                day = DAYS[number % 2]
+                images = {}
+                for case in cases:
+                    picture = sharpened(dataset.picture(case.recombined), sharpness)
+                    (images[case.name],) = condition.images(case, picture, None)
+                    images[case.name].StudyDate = day.replace("-", "")
+                stand_ins.send(list(images.values()), node.port)
+                first = images[cases[0].name]
+                for side in {case.side for case in cases}:
+                    rows.append(
+                        [first.PatientID, side, day, worst(c for c in cases if c.side == side)]
+                    )
+                uids = {images[case.name].SOPInstanceUID: case for case in cases}
+                reviews.append((first.StudyInstanceUID, uids))
+            stand_ins.await_kept(node.data, 60 * len(patients))
+            for study_uid, cases in reviews:
+                review(node.data, study_uid, cases, dataset, condition)
+        write_csv(sheet, rows)
+        run(cemnode, "outcomes", "import", sheet, *config)
+
+    def breasts(self, shadow=""):
+        """By half: the patient, truth, score and mark of each breast, live or under a shadow."""
+        config = read_config(self.configured()[1])
+        with existing_store(config.node) as data:
+            exams = data.exams.load(config.evaluation)
+        halves = [[], []]
+        for exam in sorted(exams, key=lambda exam: exam.patient_id):
+            half = DAYS.index(str(exam.day))
+            result = exam.shadows[f"{shadow}-{1 - half}"] if shadow else exam
+            for side, outcome in sorted(exam.outcomes.items()):
+                breast = result.breasts[side]
+                is_cancer = outcome is Pathology.MALIGNANT
+                halves[half].append((exam.patient_id, is_cancer, breast.score, breast.marks > 0))
+        return halves
+
+
+def review(data, study_uid, cases, dataset, condition):
+    """The outlines are the radiologists', and the BPE grades are model-labelled."""
+    readings = defaultdict(list)
+    lesions = []
+    for view in data.exams.open(study_uid).views:
+        case = cases[view.recombined_uid]
+        readings[case.side] += case.bpe_readings
+        shape = dataset.picture(case.recombined).shape
+        origin, unit = condition.points_to_picture(np.array([[0, 0], [1, 1]]), case, shape)
+        for box in lesion_boxes(case, shape):
+            corners = (box.reshape(2, 2) - origin) / (unit - origin)
+            lesions.append(Region(view.label, case.side, tuple(corners.ravel().tolist())))
+    grades = {side: Grade(consensus(own), "0") for side, own in readings.items()}
+    stand_ins.review(data, study_uid, "data set", grades, lesions)
+
+
+def check_equal(site, data, fold, out):
+    """Print the figures of both programs, which must be the same."""
+    if not (out / "results.json").exists():
+        bundles = [word for key, path in site.models.items() for word in (f"--{key}", path)]
+        run(cemtrain, "evaluate", "--data", data, "--fold", fold, *bundles, "--out", out)
+    theirs = json.loads((out / "results.json").read_text())["detection"]
+    ours = json.loads(run(cemnode, "stats", "--json", *site.configured()))["accuracy"]
+    keys = {"sensitivity": "sensitivity", "specificity": "specificity", "auroc": "breast_auroc"}
+    table = {k: {"cemnode stats": ours[k], "cemtrain evaluate": theirs[keys[k]]} for k in keys}
+    print(markdown(table), end="\n\n")
+    assert all(ours[key] == theirs[keys[key]] for key in keys)
+
+
+def improve(site, half):
+    """Calibrate and fine-tune on one half. Returns the two shadows."""
+    folder = site.folder / f"half-{half}"
+    detector = site.models["detector"]
+    data = "--data", folder / "data"
+    if not (folder / "data").exists():
+        days = "--from", DAYS[half], "--to", DAYS[half]
+        run(cemtrain, "import", "node", *site.configured(), *days, "--folds", 2, "--out", data[1])
+    if not (folder / "calibrated").exists():
+        run(cemtrain, "calibrate", *data, "--detector", detector, "--out", folder / "calibrated")
+    if not (folder / "tuned").exists():
+        train = "train", "site-detector", *data, "--start-from", detector
+        for fold in (0, 1):
+            run(cemtrain, *train, "--hold-out", fold, "--out", folder / f"run-{fold}")
+        run(cemtrain, *train, "--out", folder / "run-all")
+        scored = "--validate-with", folder / "run-0", folder / "run-1"
+        named = "--name", "tuned", "--version", half, "--fusion", 0.5
+        run(
+            cemtrain,
+            "export",
+            folder / "run-all",
+            *scored,
+            *data,
+            *named,
+            "--out",
+            folder / "tuned",
+        )
+    return [
+        {"name": f"calibrated-{half}", "detector": str(folder / "calibrated" / "detector")},
+        {"name": f"tuned-{half}", "detector": str(folder / "tuned")},
+    ]
+
+
+def figures(halves, reference):
+    """Each half has a model of its own, so the AUROC is the mean of the two."""
+    patients, truth, _, marked = map(np.array, zip(*halves[0], *halves[1], strict=True))
+    before = np.array([breast[3] for half in reference for breast in half])
+    row = {}
+    for name, own in (("Sensitivity", truth), ("Specificity", ~truth)):
+        hits = [(calls == truth)[own] for calls in (marked, before)]
+        row[name] = proportion(hits[0], patients[own])
+        row[f"{name}, change"] = proportion_difference(*hits, patients[own])
+    areas = [auroc(*map(np.array, list(zip(*half, strict=True))[1:3])) for half in halves]
+    return row | {"AUROC": float(np.mean(areas))}
+
+
+def main(data, detector, bpe, folder):
+    os.environ["XDG_CONFIG_HOME"] = str(folder / "user")  # for the secret and the folds
+    dataset = CaseSet.load(data)
+    fold = json.loads((detector / "manifest.json").read_text())["measured"]["weights_held_out_fold"]
+    by_patient = defaultdict(list)
+    for case in dataset.fold(fold):
+        by_patient[case.patient].append(case)
+    # Sorted by pathology, so that alternate patients make two like halves.
+    patients = sorted(by_patient.values(), key=lambda cases: SEVERITY.index(worst(cases)))
+    models = {"detector": str(detector), "bpe": str(bpe)}
+
+    usual = Site(folder / "usual", models)
+    usual.replay(dataset, patients, USUAL, 1)
+    check_equal(usual, data, fold, folder / "evaluated")
+
+    other = Site(folder / "other", models)
+    other.replay(dataset, patients, OTHER_SCANNER, OTHER_SHARPNESS)
+    shadows = [*improve(other, 0), *improve(other, 1)]
+    run(cemnode, "shadow", "run", *other.configured(shadows))
+    rows = {
+        "The usual scanner": usual.breasts(),
+        "The other scanner": other.breasts(),
+        "Calibrated": other.breasts("calibrated"),
+        "Fine-tuned": other.breasts("tuned"),
+    }
+    print(markdown({name: figures(own, rows["The other scanner"]) for name, own in rows.items()}))
+
+
+if __name__ == "__main__":
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The pages of an evaluation's figures and drift. They are for admins, as readers stay blind."""

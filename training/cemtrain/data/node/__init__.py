@@ -1,0 +1,1 @@
+"""A data set from what a node's evaluation has kept."""
