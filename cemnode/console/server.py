@@ -48,7 +48,7 @@ def run_console(
     settings = config.console
     sockets: dict[int, Any] = {}
     assert settings
-    app = _application(Context(config, data, pipeline, registry), settings)
+    app = application(Context(config, data, pipeline, registry), settings)
     address = f"{settings.host}:{settings.port}"
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
     try:
@@ -90,7 +90,8 @@ def _server_options(settings: ConsoleSettings) -> dict[str, Any]:
     return options
 
 
-def _application(context: Context, settings: ConsoleSettings) -> Flask:
+def application(context: Context, settings: ConsoleSettings) -> Flask:
+    """The console with all its pages, behind the guard."""
     config = context.config
     data = context.data
     app = Flask(__name__)
