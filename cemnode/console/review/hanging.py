@@ -23,7 +23,7 @@ class Outline:
 
     lesion: int | None  # results of 0.3.1 and earlier have marks alone
     path: str  # as SVG
-    corner: tuple[int, int]  # the top left of its box
+    top: tuple[int, int]  # its highest point, above which its number goes
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,10 @@ def _fields(views: Sequence[KeptView]) -> list[str]:
 
 
 def _outline(view: KeptView, mark: Finding) -> Outline:
-    path = " ".join(f"M{as_numbers(view.points_to_crop(each))}Z" for each in polygons_of(mark))
-    left, top, _, _ = view.boxes_to_crop(mark.box)[0]
-    return Outline(mark.lesion, path, (round(left), round(top)))
+    polygons = [view.points_to_crop(polygon) for polygon in polygons_of(mark)]
+    path = " ".join(f"M{as_numbers(polygon)}Z" for polygon in polygons)
+    x, y = min(np.concatenate(polygons), key=lambda point: point[1])
+    return Outline(mark.lesion, path, (round(x), round(y)))
 
 
 def as_numbers(values: ArrayLike) -> str:

@@ -32,7 +32,8 @@ function showField(svg, [x, y, across, down]) {
 
 function zoom(svg, factor, point) {
   const [x, y, across, down] = fieldOf(svg);
-  const at = point ?? { x: x + across / 2, y: y + down / 2 };
+  const chestWall = svg.closest(".R") ? x + across : x;
+  const at = point ?? { x: chestWall, y: y + down / 2 };
   const scale = zoomOf(svg) / clamp(zoomOf(svg) * factor, 1, MAX_ZOOM);
   showField(svg, [at.x + (x - at.x) * scale, at.y + (y - at.y) * scale, across * scale, down * scale]);
 }
