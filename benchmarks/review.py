@@ -6,13 +6,14 @@ The exams are copies of one full-size phantom. Three readers have finished all b
 which is the slowest case for finding the open ones. Only those have crops.
 """
 
-import statistics
 import tempfile
 import time
 from contextlib import closing
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import insert, select
 
 from benchmarks.timing import timed, unit_images
@@ -23,7 +24,7 @@ from tests.support.console import PASSWORD, add_users, console_of, signed_in
 from tests.support.simulation import SimulatedNode, real_pipeline
 
 EXAMS = 50_000
-OPEN = 16
+OPEN = 8
 READERS = "ann", "bo", "cy"
 ARE_SHOWN = (
     "Promise.all([...document.querySelectorAll('[data-role=REC] image')].map(i => i.decode()))"
@@ -57,39 +58,50 @@ def fill(node):
     return len(verdicts)
 
 
-def show(what, measure, repeats=5):
-    measure()
-    started = time.process_time()
-    seconds = statistics.median(measure() for _ in range(repeats))
-    cpu = (time.process_time() - started) / repeats
-    print(f"{what}: {seconds:.3f} s, with {cpu:.3f} s of CPU time in this process")
+def measure(action, browser_cpu=lambda: 0):
+    """Seconds by the clock, of this process's CPU time, and of the browser's."""
+    before = np.array([0, time.process_time(), browser_cpu()])
+    return np.array([timed(action), time.process_time(), browser_cpu()]) - before
+
+
+def show(what, measures):
+    seconds, own, browser = np.median(measures, axis=0)
+    print(f"{what}: {seconds:.3f} s; CPU time {own:.3f} s here, and {browser:.3f} s in Chromium")
+
+
+def read_in_chromium(page, lesions):
+    system = page.context.browser.new_browser_cdp_session()
+
+    def browser_cpu():
+        processes = system.send("SystemInfo.getProcessInfo")["processInfo"]
+        return sum(process["cpuTime"] for process in processes)
+
+    def enter():
+        with page.expect_navigation(wait_until="domcontentloaded"):
+            page.keyboard.press("Enter")
+        page.evaluate(ARE_SHOWN)
+
+    steps = {"from the grades to the result": "1111", "to the next exam's images": "a" * lesions}
+    measures = {step: [] for step in steps}
+    for _ in range(OPEN - 1):
+        for step, keys in steps.items():
+            page.keyboard.type(keys)
+            page.wait_for_load_state("networkidle")
+            measures[step].append(measure(enter, browser_cpu))
+    for step in steps:
+        show(step, measures[step])
 
 
 def main(folder):
     with closing(SimulatedNode(folder, real_pipeline(), evaluation={}, destinations=[])) as node:
         add_users(node, *READERS)
         lesions = fill(node)
-        with console_of(node) as url:
+        with console_of(node) as url, chromium() as page:
             reader = signed_in(url, "ann")
-            for path in ("/review", "/review?show=finished", "/review?q=777", "/review/next?uid="):
-                show(path, lambda path=path: timed(reader.get, path))
-            with chromium() as page:
-
-                def enter():
-                    with page.expect_navigation(wait_until="domcontentloaded"):
-                        page.keyboard.press("Enter")
-                    page.evaluate(ARE_SHOWN)
-
-                waits = {"from the grades to the result": [], "to the next exam": []}
-                sign_in(page, f"{url}/review/next?uid=", "ann", PASSWORD)
-                for _ in range(OPEN - 1):
-                    for keys, seconds in zip(("1111", "a" * lesions), waits.values(), strict=True):
-                        page.wait_for_load_state("networkidle")
-                        page.keyboard.type(keys)
-                        seconds.append(timed(enter))
-            for what, seconds in waits.items():
-                median = statistics.median(seconds)
-                print(f"in Chromium, {what}: {median:.3f} s, and {min(seconds):.3f} s at best")
+            for path in ("/review", "/review?show=finished", "/review?q=777"):
+                show(path, [measure(partial(reader.get, path)) for _ in range(5)])
+            sign_in(page, f"{url}/review/next?uid=", "ann", PASSWORD)
+            read_in_chromium(page, lesions)
 
 
 if __name__ == "__main__":

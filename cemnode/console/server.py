@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, render_template, request
@@ -34,6 +36,7 @@ from cemnode.store.catalogue.detail import moment
 from cemnode.store.data_folder import Store
 
 MAX_REQUEST_BYTES = 16_000
+STATIC_SECONDS = 86_400
 MAX_CONNECTIONS = 400  # each browser keeps up to six
 THREADS = 64  # more than can wait for passwords and pictures together, so /health always has one
 
@@ -95,6 +98,7 @@ def application(context: Context, settings: ConsoleSettings) -> Flask:
     config = context.config
     data = context.data
     app = Flask(__name__)
+    _cache_static_files(app)
     app.extensions[AUDIT] = data.audit
     set_up_cookies(app, settings, data.accounts.secret)
     sessions = Sessions(settings, data.accounts, Passwords(settings, data))
@@ -123,6 +127,18 @@ def application(context: Context, settings: ConsoleSettings) -> Flask:
     for kind in (CemnodeError, HTTPException, OperationalError):
         app.register_error_handler(kind, _explain)
     return app
+
+
+def _cache_static_files(app: Flask) -> None:
+    """Let browsers keep styles and scripts, at addresses that change whenever one of them does."""
+    files = sorted(Path(app.root_path, "static").iterdir())
+    edition = zlib.crc32(b"".join(file.read_bytes() for file in files))
+    app.config["SEND_FILE_MAX_AGE_DEFAULT"] = STATIC_SECONDS
+
+    @app.url_defaults
+    def name_edition(endpoint: str, values: dict[str, Any]) -> None:
+        if endpoint == "static":
+            values["edition"] = edition
 
 
 def _explain(error: Exception) -> Response:

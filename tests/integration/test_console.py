@@ -1,6 +1,5 @@
 """The console, in Chromium and over plain HTTP."""
 
-import json
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from sqlalchemy import select
 
 from cemnode.store.sql.tables import Result
 from tests.support.browser import check_layout, chromium, sign_in
-from tests.support.console import CONSOLE, PASSWORD, console_of, signed_in
+from tests.support.console import CONSOLE, PASSWORD, as_stored_by_0_3_1, console_of, signed_in
 from tests.support.images import changed, on_other_side, report_text, with_pixels
 from tests.support.nodes import reports
 from tests.support.peers import LOOPBACK, free_port, storescp, wait_for
@@ -174,18 +173,11 @@ def test_a_hanging_destination_is_echoed_once_and_holds_up_no_page(simulated):
 
 
 def test_a_result_with_marks_and_no_lesions_shows_its_marks(simulated, study):
-    """As 0.3.1 stored them."""
     simulated.receive(*study)
     simulated.settle()
     with simulated.data.database.write() as session:
         row = session.scalars(select(Result)).one()
-        old = json.loads(row.content)
-        del old["lesions"], old["score"]
-        for breast in old["breasts"].values():
-            del breast["lesion_count"]
-        for view in old["views"]:
-            del view["findings"][0]["lesion"]
-        row.content = json.dumps(old)
+        row.content = as_stored_by_0_3_1(row.content)
     with console_of(simulated) as url:
         admin = signed_in(url, "admin")
         asked = f"?uid={study[0].StudyInstanceUID}"

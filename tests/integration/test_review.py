@@ -10,17 +10,27 @@ import pytest
 from playwright.sync_api import expect
 from prometheus_client import CollectorRegistry
 from pydicom.uid import generate_uid
+from sqlalchemy import select
 
 from cemnode.config import ConsoleSettings
 from cemnode.console.context import Context
+from cemnode.console.review.hanging import hang
 from cemnode.console.server import application
 from cemnode.evaluation.exams import Grade
 from cemnode.evaluation.outcomes import KeptOutcome
 from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.phantom.study import DEMO, simulate_study
+from cemnode.store.sql.evaluation_tables import ExamDetail
 from cemnode.store.sql.tables import Request
 from tests.support.browser import check_layout, chromium, sign_in
-from tests.support.console import CONSOLE, PASSWORD, add_users, console_of, signed_in
+from tests.support.console import (
+    CONSOLE,
+    PASSWORD,
+    add_users,
+    as_stored_by_0_3_1,
+    console_of,
+    signed_in,
+)
 from tests.support.images import LE, REC, changed, note_on
 from tests.support.simulation import ReadingModels, SimulatedNode, simulated_pipeline
 
@@ -228,6 +238,35 @@ def test_the_worklist_follows_readers_corrections_and_withdrawals(open_node, sen
         assert not node.data.reviews.of("1.2", "ann").is_blind
 
 
+def test_marks_without_lesions_are_shown_as_marks(open_node, send):
+    node = open_node()
+    send(node, 1, views=slice(4, 6))
+    with node.data.database.write() as session:
+        row = session.scalars(select(ExamDetail)).one()
+        row.result = as_stored_by_0_3_1(row.result)
+    with console_of(node) as url:
+        page = grade(signed_in(url, "ann"), 1, {"bpe-L": 0, "birads-L": "1"}).text
+    for shown in ("1 suspicious mark", 'class="mark"', "did not group marks into lesions"):
+        assert shown in page
+
+
+def test_repeats_and_other_views_hang_after_the_standard_ones_at_one_scale(open_node, send):
+    node = open_node()
+    send(node, 1)
+    views = {view.label: view for view in node.data.exams.open("1.1").views}
+    lateral = replace(views["R CC"].position, view="LM")
+    more = [
+        views["R CC"].model_copy(update={"label": "R LM", "position": lateral}),
+        views["L CC"].model_copy(update={"label": "L CC #2", "spacing_mm": (0.05, 0.05)}),
+    ]
+    pairs = hang([views["L MLO"], more[0], views["L CC"], more[1], views["R CC"]])
+    labels = [tuple(each and each.view.label for each in (p.right, p.left)) for p in pairs]
+    assert labels == [("R CC", "L CC"), (None, "L MLO"), (None, "L CC #2"), ("R LM", None)]
+    panels = [panel for pair in pairs for panel in (pair.right, pair.left) if panel]
+    widths_mm = [float(p.field.split()[2]) * p.view.extent_mm[1] / p.view.shape[1] for p in panels]
+    assert widths_mm == pytest.approx([widths_mm[0]] * 5, rel=0.01)
+
+
 def test_a_reader_works_through_the_list_in_chromium(open_node, send):
     node = open_node(viewer_url=VIEWER)
     send(node, 1, score=0.2)
@@ -268,24 +307,33 @@ def test_a_reader_works_through_the_list_in_chromium(open_node, send):
         whole = view("REC R CC").screenshot()
         for keys in ("l", "+", "s"):
             press(keys)
+            page.evaluate(
+                "Promise.all([...document.querySelectorAll('image')].map(i => i.decode()))"
+            )
             assert page.locator(".R:visible svg").first.screenshot() != whole
         assert view("LE R CC").get_attribute("viewBox") == view("REC R CC").get_attribute("viewBox")
         check_layout(page, "exam-both")
         press("s", "Escape")
         assert view("REC R CC").screenshot() == whole
-        page.get_by_label("Level").fill("0.3")
+        x, y = centre(view("REC R CC").bounding_box())
+        drag(page, (x, y), (x, y - 120), button="right")
+        expect(page.get_by_label("Level")).to_have_value("0.3")
         assert view("REC R CC").screenshot() != whole
+        page.mouse.wheel(0, -100)
+        expect(page.locator(".zoomed")).to_have_count(2)
+        press("Escape", "v")
+        expect(page.locator(".zoomed")).to_have_count(0)
+        expect(view("REC R MLO")).to_be_hidden()
         expect(page.get_by_role("alert")).to_be_hidden()
 
         press("2", "6", "Backspace", "2", "3", "4", "c", "Enter")
         expect(page.locator("[data-role=REC] .mark")).to_have_count(2)
         page.mouse.dblclick(*centre(view("REC R MLO").bounding_box()))
-        press("d")
-        x, y = centre(view("REC R MLO").bounding_box())
-        page.mouse.move(x + 40, y + 30)
-        page.mouse.down()
-        page.mouse.move(x, y)
-        page.mouse.up()
+        for name in ("REC L CC", "REC R MLO"):
+            press("d")
+            x, y = centre(view(name).bounding_box())
+            drag(page, (x + 40, y + 30), (x, y))
+        page.get_by_role("button", name="Remove").first.click()
         expect(page.locator("#drawn")).to_contain_text("Drawn on R MLO")
         drawn = view("REC R MLO").locator("rect").bounding_box()
         assert centre(drawn) == pytest.approx((x + 20, y + 15), abs=1)
@@ -313,6 +361,13 @@ def test_a_reader_works_through_the_list_in_chromium(open_node, send):
     assert (label, side) == ("R MLO", "R")
     (kept,) = [each for each in node.data.exams.open("1.2").views if each.label == label]
     assert kept.boxes_to_crop(box)[0] == pytest.approx(np.array(in_crop, float))
+
+
+def drag(page, start, end, button="left"):
+    page.mouse.move(*start)
+    page.mouse.down(button=button)
+    page.mouse.move(*end)
+    page.mouse.up(button=button)
 
 
 def centre(box):

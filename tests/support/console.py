@@ -1,6 +1,7 @@
 """The console of a simulated node, its visitors, and nginx in front of it."""
 
 import html
+import json
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,18 @@ def console_of(node, **settings):
 def add_users(node, *names, role=Role.READER):
     for name in names:
         node.data.accounts.add(name, role, PASSWORD, "a test")
+
+
+def as_stored_by_0_3_1(result_json):
+    """The result with its marks, and without lesions."""
+    result = json.loads(result_json)
+    del result["lesions"], result["score"]
+    for breast in result["breasts"].values():
+        del breast["lesion_count"]
+    for view in result["views"]:
+        for finding in view["findings"]:
+            del finding["lesion"]
+    return json.dumps(result)
 
 
 class Visitor(requests.Session):

@@ -3,10 +3,13 @@
 from functools import partial
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import create_engine, literal, select
 
+from cemnode.store.sql.schema import migrate
 from cemnode.store.sql.search import fits, is_in, search_text
 
 
@@ -62,3 +65,19 @@ def test_a_name_finds_itself_in_either_letter_case(finds, name):
     if search_text([name]):
         assert finds(name, name)
         assert finds(name.upper(), name.lower())
+
+
+def test_an_upgrade_renews_what_finds_the_stored_studies(tmp_path):
+    engine = create_engine("sqlite://")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection, "folder": tmp_path})
+        config.set_main_option("script_location", "cemnode.store.sql:migrations")
+        command.upgrade(config, "0002")
+        connection.exec_driver_sql(
+            "INSERT INTO studies (uid, waiting, revision, last_received_at, patient_name)"
+            " VALUES ('1', 0, 1, 0, 'MÜLLER=王^小明')"
+        )
+        migrate(connection, tmp_path)
+        stored = connection.exec_driver_sql("SELECT search_text FROM studies").scalar()
+    engine.dispose()
+    assert stored == "muller mueller 王小明"

@@ -84,7 +84,7 @@ def review_pages(context: Context) -> Blueprint:
                 note_view("the exam's images", opened.exam.study_uid)
                 path = opened.crops.get((view.label, Role(role)))
                 if path and path.exists():
-                    return send_file(path.absolute(), "image/png", etag=False)
+                    return send_file(path.absolute(), "image/png", etag=False, max_age=0)
         raise NotFound
 
     @pages.post("/grades")

@@ -26,7 +26,7 @@ function showField(svg, [x, y, across, down]) {
   const field = [clamp(x, left, left + allAcross - across), clamp(y, top, top + allDown - down)];
   for (const each of all(`[data-view="${svg.dataset.view}"]`)) {
     each.setAttribute("viewBox", [...field, across, down].join(" "));
-    each.classList.toggle("zoomed", across < allAcross);
+    each.classList.toggle("zoomed", zoomOf(each) > 1.001);
   }
 }
 
@@ -131,6 +131,14 @@ for (const svg of svgs) {
 
 // Tools
 
+// The LE images load when they are first shown. A black panel must never pass for a normal breast.
+function load(role) {
+  for (const image of all(`[data-role=${role}] image`)) {
+    if (!image.hasAttribute("href")) image.setAttribute("href", image.dataset.href);
+    image.decode().catch(() => (one("#lost").hidden = false));
+  }
+}
+
 function toggles(button, name) {
   if (button) button.onclick = () => (button.ariaPressed = views.classList.toggle(name));
 }
@@ -154,6 +162,7 @@ one("#next-pair").onclick = (event) => {
 };
 for (const button of all("button[data-show]")) {
   button.onclick = () => {
+    load("LE");
     views.dataset.show = views.dataset.show === button.dataset.show ? "REC" : button.dataset.show;
     all("button[data-show]").forEach((b) => (b.ariaPressed = b.dataset.show === views.dataset.show));
   };
@@ -162,16 +171,6 @@ one("#drawn")?.addEventListener("click", (event) => {
   event.target.closest("button")?.closest("li").remove();
   paintBoxes();
 });
-
-// A black panel must never pass for a normal breast. The LE images load after the rest.
-for (const image of all("image")) {
-  const load = () => {
-    if (image.dataset.href) image.setAttribute("href", image.dataset.href);
-    image.decode().catch(() => (one("#lost").hidden = false));
-  };
-  if (image.dataset.href) addEventListener("load", load);
-  else load();
-}
 
 // Questions. A key answers the one in hand, and moves on to the next.
 
@@ -221,5 +220,6 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
+load("REC");
 paintBoxes();
 ask(0, true);

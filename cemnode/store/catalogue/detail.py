@@ -113,7 +113,7 @@ def _copy_lines(session: Session, dispute: Dispute) -> list[CopyLine]:
             "Patient's name": image.patient_name,
             "Patient ID": image.patient_id,
             "Issuer": copy.patient.issuer,
-            "Birth date": copy.patient.birth_date,
+            CopyLine.BIRTH_DATE: copy.patient.birth_date,
             "Role, side and view": image.label,
             "Image type": copy.type,
             "Hash of the pixels": copy.digest.exact[:8] if copy.digest else "",

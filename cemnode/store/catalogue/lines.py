@@ -1,6 +1,7 @@
 """A study as the console and `cemnode studies --json` show it."""
 
 from datetime import datetime
+from typing import ClassVar
 
 from pydantic import BaseModel
 
@@ -37,6 +38,8 @@ class ImageLine(BaseModel):
 
 class CopyLine(BaseModel):
     """One of the copies of an image that contradict each other."""
+
+    BIRTH_DATE: ClassVar[str] = "Birth date"  # the name in `differing` whose value is a DICOM date
 
     id: str  # names its picture in the console
     study_uid: str
