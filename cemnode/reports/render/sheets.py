@@ -75,7 +75,7 @@ def summary_sheet(report: Report) -> Image.Image:
     if len(lesions) > MAX_LESIONS:
         lesions[MAX_LESIONS:] = ["The Structured Report describes the other lesions."]
     blocks = [
-        (wording.shortened(wording.headline(result), MAX_NOTE_LENGTH), 21, WHITE),
+        (wording.shortened(wording.headline(result), MAX_NOTE_LENGTH), 19, WHITE),
         *((lesion, 18, YELLOW) for lesion in lesions),
         (wording.bpe_summary(result), 18, WHITE),
     ]
