@@ -81,7 +81,8 @@ def _is_the_nodes(dataset: Dataset) -> bool:
 
 def _is_copy(drawing: Drawing, mark: Drawing) -> bool:
     """A viewer saves the marks that it has loaded as its own, whether anyone looked or not."""
-    return drawing.image == mark.image and set(drawing.names) == set(mark.names) != set()
+    label = max(mark.names, key=len, default=None)  # the others are codes such as Lesion
+    return drawing.image == mark.image and label in drawing.names
 
 
 def _predecessors(dataset: Dataset) -> set[str]:
