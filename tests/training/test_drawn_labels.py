@@ -19,6 +19,7 @@ from pydicom import dcmread
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
+from cemnode.api import analyze
 from cemnode.evaluation.sheets.options import SheetOptions
 from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import Phantom, simulate_study, write_study
@@ -32,6 +33,7 @@ from cemtrain.data.labels.statements import Statements
 from cemtrain.data.site.archive import read_archive
 from cemtrain.errors import DataError
 from tests.support.images import LE, REC, changed
+from tests.support.peers import write_config
 from tests.training.commands import cemtrain
 
 SAVED = Path(__file__).parents[1] / "support" / "drawn-elsewhere.zip"
@@ -116,6 +118,18 @@ def test_the_nodes_marks_are_no_labels_even_after_a_viewer_saved_them(folder):
     assert lesions(gathered(folder)) == [(None, 240, 240, 270, 270)]
     own.unlink()
     assert "is not known" in lesions(gathered(folder))[0]
+
+
+def test_no_output_of_the_node_is_a_label_even_without_its_maker(folder, tmp_path):
+    outputs = {"outputs": ["sr", "cad_sr", "gsps", "seg"]}
+    config = write_config(tmp_path, 0, 1, destinations=outputs)
+    analyze(folder, folder / "results", config=config, progress=False)
+    assert gathered(folder) == Statements()
+    for path in folder.glob("results/*/*.dcm"):
+        changed(dcmread(path), ManufacturerModelName="").save_as(path)
+    anonymous = gathered(folder)
+    assert lesions(anonymous) == []
+    assert anonymous.left_out["marks that a program made"] >= 2  # in the SR and the SEG
 
 
 def test_only_the_last_version_of_a_report_counts(folder):

@@ -20,20 +20,22 @@ TERMS = {
         carcinoma in situ|High-grade DCIS with comedo necrosis|DCIS, no invasive carcinoma|IDC/DCIS|
         IDC + DCIS|fibroadenoma and ILC|Paget's disease|malignant phyllodes tumour|8500/3|C50.4|
         invasive carcinoma NST (14 mm)|no atypia; tubular carcinoma|LCIS with ILC|Cancer|
-        invasive ductal and lobular carcinoma|papillary carcinoma""",
+        invasive ductal and lobular carcinoma|papillary carcinoma|carcinoma of no special type""",
     "benign": """Fibroadenoma|B2|No evidence of malignancy.|negative for malignancy|not malignant|
         non-malignant|benign breast tissue|Fibrocystic changes, no atypia or malignancy|negative|
         no atypia, DCIS or invasive carcinoma; fibrosis|usual ductal hyperplasia|no cancer|PASH|
         hyperplasia without atypia|benign phyllodes tumor|negative for atypia and malignancy|
-        No malignant cells seen|cysts|fat necrosis|benign (B2)""",
+        No malignant cells seen|cysts|fat necrosis|benign (B2)|no malignancy, fibroadenoma""",
     "high_risk": """ADH|LCIS|Lobular carcinoma in situ|atypical ductal hyperplasia|B3|radial scar|
         papilloma with atypia|high-risk lesion|ADH, no malignancy|8520/2|intraductal papilloma""",
-    "inconclusive": "B4|B1|suspicious for malignancy|pending|inadequate|lost to follow-up|unknown",
+    "inconclusive": """B4|B1|suspicious for malignancy|pending|inadequate|lost to follow-up|unknown|
+        no evidence of malignancy (B1)""",
     "normal": "Normal|no findings|normal breast tissue",
     None: """schwannoma|IDC?|rule out IDC|history of DCIS|no residual carcinoma|no invasion|no IDC|
         no invasive carcinoma|carcinoma not seen|malignancy: no|DCIS negative|ADH or DCIS|no|
         no atypia, DCIS|not benign|cannot exclude malignancy|probably benign|pleomorphic LCIS|1|
-        benign, discordant|left IDC|IDC, no malignancy|ER positive|grade 2|""",
+        benign, discordant|left IDC|IDC, no malignancy|ER positive|grade 2|malignancy (-)|
+        benign Ca++|high risk of cancer|suspicious of DCIS|cyst, no atypia (DCIS)|""",
 }
 
 
@@ -197,3 +199,15 @@ def test_what_a_spreadsheet_has_spoilt_is_named(read):
     assert "rounded its patient_id" in read("MRN,side,pathology\n1.23457E+11,L,IDC")[0]
     unworked = workbook(A=[["MRN", "side", "pathology"], [1, "=B9", "normal"]])
     assert "side is '=B9'" in read(unworked)[0]
+    dates = [datetime(2025, 3, 2), "13/02/2025"]  # from 03/02/2025, by an American Excel
+    with pytest.raises(SheetError, match="swapped day and month"):
+        read(workbook(A=[["MRN", "date", "pathology"], *([1, day, "normal"] for day in dates)]))
+
+
+def test_a_workbook_past_the_limit_is_refused_before_it_is_unfolded(read):
+    book = workbook(A=[["MRN", "pathology"], [1, "normal"]])
+    book["A"].cell(50_000, 16_000).number_format = "@"
+    assert len(read(book)) == 2
+    book["A"].merged_cells.add("A3:XFD1048576")
+    with pytest.raises(SheetError, match="past the limit"):
+        read(book)

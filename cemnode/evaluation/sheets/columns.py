@@ -5,8 +5,16 @@ from dataclasses import replace
 
 from openpyxl.utils import get_column_letter
 
+from cemnode.evaluation.sheets.dates import is_half_converted
 from cemnode.evaluation.sheets.grids import SheetError
-from cemnode.evaluation.sheets.headings import DIAGNOSES, IDENTIFIERS, Column, Field, read_heading
+from cemnode.evaluation.sheets.headings import (
+    DATES,
+    DIAGNOSES,
+    IDENTIFIERS,
+    Column,
+    Field,
+    read_heading,
+)
 from cemnode.evaluation.sheets.options import SheetOptions, squeezed
 
 MAX_COLUMNS = 16_384  # as in Excel
@@ -46,6 +54,12 @@ def read_columns(
             f"each holds, as in --map '{unknown[0]}=side' or ='bpe reader Ann', "
             f"or pass --map '{unknown[0]}=ignore'"
         )
+    for position, column in columns.items():
+        if column.field in DATES and is_half_converted(filled[position]):
+            raise SheetError(
+                f"{name}: {column.heading!r} has Excel dates up to the 12th and text for later "
+                "days, so Excel may have swapped day and month; write them all as 2025-01-31"
+            )
     _check_distinct(name, [column for column in columns.values() if column.field])
     return columns
 

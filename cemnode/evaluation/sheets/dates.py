@@ -1,7 +1,7 @@
 """Dates as people and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 
@@ -38,6 +38,17 @@ def order_of(column: Iterable[str]) -> DateOrder | None:
     """The order that a column's dates prove, if some do and none disagrees."""
     proven = {order for text in column if len(fits := _by_order(text)) == 1 for order in fits}
     return proven.pop() if len(proven) == 1 else None
+
+
+def is_half_converted(column: Sequence[str]) -> bool:
+    """Whether Excel seems to have read these dates in the wrong order.
+
+    It then swaps day and month wherever it can, and leaves the other dates as text.
+    """
+    converted = [day for text in column if text.endswith(" 00:00:00") for day in read_date(text)]
+    as_text = [fits for text in column if "/" in text and (fits := _by_order(text))]
+    may_be_swapped = bool(converted) and all(day.day <= 12 for day in converted)
+    return may_be_swapped and {len(fits) for fits in as_text} == {1}
 
 
 def _by_order(text: str) -> dict[DateOrder, date]:

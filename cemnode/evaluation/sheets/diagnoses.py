@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 MAX_CHARACTERS = 500
 
@@ -34,7 +35,7 @@ _TYPE = (
 # The first that fits is taken, so a phrase comes before the words in it.
 _TERMS = {
     Diagnosis.HIGH_RISK: (
-        "lobular carcinoma in situ|lcis|lobular (?:intraepithelial )?neoplasia|lin|adh|alh|fea|"
+        "lobular (?:carcinoma|cancer) in situ|lcis|lobular (?:intraepithelial )?neoplasia|lin|adh|alh|fea|"
         "aidep|atypical (?:(?:intra)?ductal |lobular )?hyperplasia|(?:flat epithelial )?atypia|"
         "radial scar|complex sclerosing lesion|(?:atypical )?papilloma(?:tosis)?|papillary lesion|"
         "(?:borderline )?phyllodes|mucocele like lesion|high risk|b3[ab]?|"
@@ -47,8 +48,8 @@ _TERMS = {
     ),
     Diagnosis.MALIGNANT: (
         f"(?:(?:micro)?invasive |infiltrating )?(?:{_TYPE} (?:and )?){{0,3}}"
-        "(?:(?:adeno)?carcinoma|cancer|ca)(?: in situ)?|"
-        "(?:invasive|infiltrating) (?:ductal|lobular)|idc|ilc|imc|dcis|nst|no special type|"
+        "(?:(?:adeno)?carcinoma|cancer)(?: in situ)?|"
+        "(?:invasive|infiltrating) (?:ductal|lobular)|idc|ilc|imc|dcis|nst|(?:of )?no special type|"
         "malignant phyllodes|malignan(?:t|cy|cies)|paget(?: s|s)?(?: disease)?|(?:angio)?sarcoma|"
         "lymphoma|b5[a-d]?|c5|c50(?:[.]\\d+)?|d05[.]1\\d?|[89]\\d{3}/3|8500/2"
     ),
@@ -68,7 +69,7 @@ _TERM = re.compile(
 _ANY_CANCER = re.compile("(?:breast )?(?:malignan(?:t|cy)|cancer|carcinoma)s?")
 _NEGATION = re.compile(
     "(?:(?:no|without) (?:evidence|signs?) (?:of|for)|negative for|free (?:of|from)|absence of|"
-    "without|no|not)(?= |$)"
+    "without|no|not)(?: interval)?(?= |$)"
 )
 _CLEAR = re.compile(
     "(?:follow up )?(?:neg(?:ative)?|ned|nem|stable|(?:cancer|disease) free|no evidence of disease)"
@@ -82,9 +83,9 @@ _DETAIL = re.compile(
     "(?:at|after|for) \\d+ (?:month|year)s?|follow up|multifocal|multicentric|focal|extensive|"
     "comedo|solid|cribriform|necrosis|(?:micro)?calcifications?|simple|stromal|intraductal|nos|"
     "breast|tissue|parenchyma|changes?|lesions?|tumou?r|cells|findings?|type|seen|identified|"
-    "interval|of|the|a)(?= |$)"
+    "interval|of (?:the )?breast|a)(?= |$)"
 )
-_JOIN = re.compile("(?:;|,|/|and|or|nor|with|but|plus)(?= |$)")
+_JOIN = re.compile("(?:,|/|and|or|nor|with|plus)(?= |$)")
 
 
 def read_diagnosis(text: str, clear: Diagnosis = Diagnosis.BENIGN) -> Diagnosis | None:
@@ -99,41 +100,62 @@ def read_diagnosis(text: str, clear: Diagnosis = Diagnosis.BENIGN) -> Diagnosis 
         return clear
     if rest in ("positive", "positive for malignancy"):
         return Diagnosis.MALIGNANT
-    affirmed: list[Diagnosis] = []
+    affirmed = []
+    rules_out_cancer = False
+    for part in re.split(r";|\bbut\b", rest):
+        if (clause := _clause(part)) is None:
+            return None
+        affirmed += clause.affirmed
+        rules_out_cancer |= clause.rules_out_cancer
+    if Diagnosis.MALIGNANT in affirmed and (rules_out_cancer or Diagnosis.INCONCLUSIVE in affirmed):
+        return None
+    return worst(affirmed) or (clear if rules_out_cancer else None)
+
+
+class _Clause(NamedTuple):
+    affirmed: list[Diagnosis]
+    rules_out_cancer: bool
+
+
+def _clause(text: str) -> _Clause | None:
+    """What the text between two semicolons says. A negation reaches no further than that."""
+    affirmed = []
     rules_out_cancer = False
     is_negated = False
     lacks_object = False  # as in "carcinoma not seen", where the negation points backwards
     joint = ""  # what came between the last term and this one
-    while rest:
-        if match := _TERM.match(rest):
-            lacks_object = False
+    while text := text.lstrip():
+        if match := _TERM.match(text):
+            diagnosis = Diagnosis[str(match.lastgroup)]
             is_any_cancer = bool(_ANY_CANCER.fullmatch(match[0]))
-            if not is_negated:
-                affirmed.append(Diagnosis[str(match.lastgroup)])
-            elif joint in ("", "or", "nor") or (is_any_cancer and joint != ","):
+            is_listed = joint in ("or", "nor") or (joint == "," and " or " in text)
+            is_listed |= is_any_cancer and joint in ("and", "/")
+            if is_negated and (lacks_object or is_listed):
                 rules_out_cancer |= is_any_cancer
-            elif not re.match(r"[^;]* n?or ", rest):
+            elif is_negated and (diagnosis is Diagnosis.MALIGNANT or joint not in ("", ",")):
                 return None  # "no atypia, DCIS" can be read both ways
-        elif match := _NEGATION.match(rest):
-            is_negated = lacks_object = True
+            else:
+                affirmed.append(diagnosis)
+            lacks_object = False
             joint = ""
-        elif match := _JOIN.match(rest):
+        elif match := _NEGATION.match(text):
+            is_negated = True
+            lacks_object = True
+        elif match := _JOIN.match(text):
             joint = match[0]
             if lacks_object or (joint in ("or", "nor") and not is_negated):
                 return None
-            is_negated &= joint not in (";", "but")
-        elif not (match := _DETAIL.match(rest)):
+        elif lacks_object or not (match := _DETAIL.match(text)):
             return None
-        rest = rest[match.end() :].lstrip()
-    if lacks_object or (rules_out_cancer and Diagnosis.MALIGNANT in affirmed):
-        return None
-    return worst(affirmed) or (clear if rules_out_cancer else None)
+        text = text[match.end() :]
+    return None if lacks_object else _Clause(affirmed, rules_out_cancer)
 
 
 def _spaced(text: str) -> str:
     """Lower case, with single spaces between words and signs, and full stops as semicolons."""
     text = re.sub(r"\.(?!\d)|\n", ";", text.casefold().strip(" ."))
-    text = re.sub(r"\b(er|pg?r|her-?2) ?[+-]", r"\1 ", text)
+    text = re.sub(r"\b(er|pg?r|her-?2) ?\(?[+-]", r"\1 ", text)
+    text = re.sub(r"\(-\)|-$", " not", text)  # as in "malignancy (-)"
     text = re.sub(r"[-_()'\u2019\u2013:%]", " ", text.replace("+", " plus ").replace("&", " and "))
     text = re.sub(r"([;,]|/(?!\d))", r" \1 ", text)
     return re.sub(r"\b([bc]) (\d)", r"\1\2", " ".join(text.split()))

@@ -48,6 +48,7 @@ class Field(StrEnum):
 
 
 IDENTIFIERS = (Field.IMAGE_UID, Field.STUDY_UID, Field.PATIENT_ID, Field.ACCESSION)
+DATES = (Field.STUDY_DATE, Field.OUTCOME_DATE, Field.DATE)
 DIAGNOSES = (Field.PATHOLOGY, Field.FOLLOW_UP, Field.CANCER)
 VIEWS = ("cc", "mlo", "ml", "lm", "xccl", "xccm")
 

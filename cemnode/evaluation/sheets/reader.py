@@ -11,6 +11,7 @@ from cemnode.evaluation.sheets.dates import order_of
 from cemnode.evaluation.sheets.diagnoses import read_diagnosis
 from cemnode.evaluation.sheets.grids import HEADER_SEARCH_ROWS, Grid, SheetError, read_grids
 from cemnode.evaluation.sheets.headings import (
+    DATES,
     DIAGNOSES,
     IDENTIFIERS,
     Column,
@@ -24,8 +25,7 @@ from cemnode.evaluation.sheets.records import Cell, Record
 
 WORKSHEET = "worksheet"  # mapped to a field, it makes each worksheet's name a cell of its rows
 
-_DATES = (Field.STUDY_DATE, Field.OUTCOME_DATE, Field.DATE)
-_CONTEXT = (*IDENTIFIERS, *_DATES, Field.SIDE, Field.VIEW, Field.READER, Field.BASIS)
+_CONTEXT = (*IDENTIFIERS, *DATES, Field.SIDE, Field.VIEW, Field.READER, Field.BASIS)
 _EMPTY = ("", "-", "\u2013", "\u2014", "n/a", "na", "#n/a", "nan", "null")
 _SET_ASIDE = re.compile(r"exclu\w*|old|draft|backup|copy|wrong|deleted|removed|rejected")
 _COMMENTARY = re.compile("notes?|readme|instructions?|legend|key|codes|codebook|info|about|lists?")
@@ -115,7 +115,7 @@ def _read_table(name: str, grid: Grid, start: int, options: SheetOptions, sheet:
     orders = {
         position: options.date_order or order_of(filled[position])
         for position, column in columns.items()
-        if column.field in _DATES
+        if column.field in DATES
     }
     implied = _cells_of_worksheet(name, grid.worksheet, list(columns.values()), options)
     for number, row_cells in rows.items():

@@ -22,13 +22,7 @@ def read_segmentation(segmentation: Dataset, place: str) -> Iterator[Drawing]:
     per_frame = items(segmentation, "PerFrameFunctionalGroupsSequence") or [Dataset()]
     for pixels, own in zip(iter_pixels(segmentation), per_frame, strict=True):
         groups = [own, *shared]
-        if text(segmentation, "SegmentationType") == "LABELMAP":
-            masks = ((n, pixels == n) for n in np.unique(pixels).tolist() if n)
-        else:
-            (identification, *_) = _within(groups, "SegmentIdentificationSequence")
-            half = (number(segmentation, "MaximumFractionalValue") or 1) / 2
-            masks = ((n, pixels >= half) for n in [identification.ReferencedSegmentNumber])
-        for segment_number, mask in masks:
+        for segment_number, mask in _masks(segmentation, groups, pixels):
             if outlines := trace_mask(mask):
                 segment = segments[segment_number]
                 yield Drawing(
@@ -52,6 +46,19 @@ def is_turned(segmentation: Dataset, image: Dataset) -> bool:
         not np.allclose(numbers(plane, "ImageOrientationPatient") or wanted, wanted, atol=0.01)
         for plane in _within(groups, "PlaneOrientationSequence")
     )
+
+
+def _masks(
+    segmentation: Dataset, groups: list[Dataset], frame: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The number and the pixels of each segment in one frame."""
+    if text(segmentation, "SegmentationType") == "LABELMAP":
+        for value in np.unique(frame[frame > 0]).tolist():
+            yield value, frame == value
+    else:
+        identification = _within(groups, "SegmentIdentificationSequence")[0]
+        half = (number(segmentation, "MaximumFractionalValue") or 1) / 2
+        yield identification.ReferencedSegmentNumber, frame >= half
 
 
 def _within(datasets: list[Dataset], keyword: str) -> list[Dataset]:

@@ -28,26 +28,15 @@ def read_box(record: Record, shape: Shape) -> Polygon:
 
 def _extent(record: Record, given: list[float | None], limit: int) -> tuple[float, float]:
     """Along one axis, from the cells for x0, x1, x2, centre and width."""
-    match given:
-        case [float(start), float(end), None, None, size] | [
-            None,
-            float(start),
-            float(end),
-            None,
-            size,
-        ]:
+    *edges, centre, size = given
+    match [edge for edge in edges if edge is not None], centre, size:
+        case [start, end], None, _:
             # Beside corners, a width is that of the box or of the image.
             if size is None or size == limit or abs(end - start - size) <= 1:
                 return start, end
             raise record.error("its width or height is neither that of its box nor of its image")
-        case [float(start), None, None, None, float(size)] | [
-            None,
-            float(start),
-            None,
-            None,
-            float(size),
-        ]:
+        case [start], None, float(size):
             return start, start + size
-        case [None, None, None, float(centre), float(size)]:
+        case [], float(centre), float(size):
             return centre - size / 2, centre + size / 2
     raise record.error("a box needs two corners, or a corner or its centre with width and height")

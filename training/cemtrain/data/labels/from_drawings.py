@@ -40,7 +40,8 @@ def add_archive_drawings(statements: Statements, archive: Archive, options: Shee
         statements.left_out += study.left_out
         for drawing in study.drawings:
             if found := by_uid.get(drawing.image):
-                used += _add(statements, found, drawing, options, may_scale=False)
+                if _add(statements, found, drawing, options, may_scale=False):
+                    used += 1
             else:
                 statements.left_out["drawings that are on none of the views"] += 1
     if used:
