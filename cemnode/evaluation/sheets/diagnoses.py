@@ -35,7 +35,8 @@ _TYPE = (
 # The first that fits is taken, so a phrase comes before the words in it.
 _TERMS = {
     Diagnosis.HIGH_RISK: (
-        "lobular (?:carcinoma|cancer) in situ|lcis|lobular (?:intraepithelial )?neoplasia|lin|adh|alh|fea|"
+        "lobular (?:carcinoma|cancer) in situ|lcis|lobular (?:intraepithelial )?neoplasia|"
+        "lin|adh|alh|fea|"
         "aidep|atypical (?:(?:intra)?ductal |lobular )?hyperplasia|(?:flat epithelial )?atypia|"
         "radial scar|complex sclerosing lesion|(?:atypical )?papilloma(?:tosis)?|papillary lesion|"
         "(?:borderline )?phyllodes|mucocele like lesion|high risk|b3[ab]?|"
