@@ -11,8 +11,9 @@ from cemnode.analysis.boxes import Boxes
 from cemnode.analysis.runtime import Array
 
 MAP_SHAPE = (192, 128)
-LEVEL = 0.3  # of the map's peak inside the box
-REACH = 0.1  # beyond each side of the box, as a share of the box's size
+LEVEL = 0.35  # of the map's peak inside the box
+REACH = 0.25  # beyond each side of the box, as a share of the box's size
+SMALLEST_PART = 0.1  # of the largest part's area
 TOLERANCE = 0.6  # in cells of the map: how far a simplified polygon may stray
 
 Outline = list[NDArray[np.float64]]  # polygons of x, y points
@@ -25,6 +26,7 @@ def trace(outline_map: Array, box: Boxes) -> Outline:
     outer = _cells(box, size, REACH)
     chosen = np.zeros(outline_map.shape, np.uint8)
     chosen[outer] = outline_map[outer] >= LEVEL * outline_map[inner].max()
+    chosen = _own_parts(chosen, outline_map, inner)
     # A contour runs through the centres of cells. At twice the size, that is near their edges.
     doubled = chosen.repeat(2, axis=0).repeat(2, axis=1)
     contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -54,6 +56,20 @@ def measure(stored: Outline, spacing_mm: tuple[float, float] | None) -> dict[str
         "long_axis": (ends / pixel).round(1).tolist(),
         "diameter_mm": spacing_mm and round(math.dist(*ends), 1),
     }
+
+
+def _own_parts(
+    chosen: NDArray[np.uint8], outline_map: Array, box: tuple[slice, slice]
+) -> NDArray[np.uint8]:
+    """Drop specks, and the edges of neighbours: either would lengthen the diameter."""
+    count, found = cv2.connectedComponents(chosen)
+    parts = np.asarray(found, np.int32)
+    areas = np.bincount(parts.ravel())
+    in_box = np.bincount(parts[box].ravel(), minlength=count)
+    is_kept = (in_box >= areas / 2) & (areas >= SMALLEST_PART * areas[1:].max())
+    is_kept[parts[box].flat[outline_map[box].argmax()]] = True
+    is_kept[0] = False
+    return is_kept[parts].view(np.uint8)
 
 
 def _cells(box: Boxes, size: NDArray[np.int_], reach: float) -> tuple[slice, slice]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cemnode.analysis.findings import HEAT_SHAPE, Proposals, heat, suppress
-from cemnode.analysis.outlines import MAP_SHAPE
+from cemnode.analysis.outlines import MAP_SHAPE, longest_axis, trace
 
 A, B = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
 
@@ -61,3 +61,12 @@ def test_a_finding_has_the_outline_and_descriptors_of_its_own_lesion():
     for finding, centre, radius in ((strong, 0.25, 0.15), (faint, 0.75, 0.1)):
         (polygon,) = finding.outline
         assert np.hypot(*(polygon - centre).T) == pytest.approx(radius, abs=0.01)
+
+
+def test_an_outline_leaves_out_the_edge_of_a_neighbour_and_specks():
+    plane = np.zeros((100, 100), np.float32)
+    plane[40:60, 40:60] = 1
+    plane[30:70, 63:90] = 1
+    plane[37, 37] = 1
+    (polygon,) = trace(plane, np.array([0.4, 0.4, 0.6, 0.6]))
+    assert np.ptp(longest_axis([polygon]), axis=0) == pytest.approx(0.2, abs=0.01)
