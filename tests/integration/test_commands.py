@@ -151,9 +151,9 @@ def test_an_admin_resolves_excludes_withdraws_exports_and_erases(run, start, stu
     command(
         "studies", "resolve", uid, "--keep", 1, "--shown", re.search(r"--shown (\w+)", shown)[1]
     )
-    assert "marks on L CC, L MLO" in report_text(latest())
+    assert "lesion on L CC, L MLO" in report_text(latest())
     command("studies", "exclude", uid, "--image", study[8].SOPInstanceUID)
-    assert "mark on L MLO" in report_text(latest())
+    assert "lesion on L MLO" in report_text(latest())
     command("studies", "withdraw", uid)
     assert "WITHDRAWN" in latest().SeriesDescription
     assert command("studies", "list", "--state", "withdrawn", "--json")[0]["uid"] == uid

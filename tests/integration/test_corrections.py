@@ -101,7 +101,7 @@ def test_one_picture_on_both_sides_is_held_with_its_whole_exposure(node, study, 
     held = detail(node, study[0])
     assert (held.state, held.version, len(held.disputes)) == ("held", 1, 3)
     node.settle()
-    assert "mark on" not in node.destinations["pacs"].reports[-1].text
+    assert "lesion on" not in node.destinations["pacs"].reports[-1].text
 
     node.data.disputes.resolve(held.uid, "later", "me")
     node.settle()

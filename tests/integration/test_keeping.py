@@ -334,6 +334,20 @@ def test_a_damaged_image_costs_only_its_own_crop(open_node, images):
     expire_files(node)
 
 
+def test_crops_that_cannot_be_written_are_tried_again_and_the_files_wait(
+    open_node, images, monkeypatch
+):
+    node = open_node()
+    node.data.exams.spool.root.write_text("in the way")
+    send(node, images[1])
+    assert node.data.retention.expire(0, True, evaluating=True) == 0
+    node.data.exams.spool.root.unlink()
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    node.keep()
+    assert len(crop_files(node)) == 1
+
+
 def test_a_silenced_study_is_kept_and_only_a_wrong_report_is_corrected(tmp_path, images):
     with closing(SimulatedNode(tmp_path, simulated_pipeline(), evaluation={})) as node:
         sent = node.destinations["pacs"].objects

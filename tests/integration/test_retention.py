@@ -107,7 +107,7 @@ def test_a_damaged_image_is_never_analysed_and_a_resend_repairs_it(simulated, st
         simulated.analyse()
     simulated.receive(changed(study[8], **resend))
     simulated.settle()
-    assert "marks on L CC, L MLO" in simulated.destinations["pacs"].reports[-1].text
+    assert "lesion on L CC, L MLO" in simulated.destinations["pacs"].reports[-1].text
     assert len(list(simulated.data.images.spool.names())) == 2
 
 
@@ -116,7 +116,7 @@ def test_a_second_copy_stands_in_for_a_damaged_image(simulated, study):
     _, later = simulated.data.images.copies_of(study[8].SOPInstanceUID)
     damage(simulated.data.images.spool, later.file, "cut")
     simulated.settle()
-    assert "mark on L CC" in simulated.destinations["pacs"].reports[-1].text
+    assert "lesion on L CC" in simulated.destinations["pacs"].reports[-1].text
 
 
 @pytest.mark.parametrize("how", DAMAGES)

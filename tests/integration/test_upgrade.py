@@ -22,11 +22,18 @@ from sqlalchemy import MetaData
 
 from cemnode.config import NodeSettings
 from cemnode.store.sql.database import Database
+from cemnode.store.sql.tables import Request
 from tests.support.images import changed, note_on
 from tests.support.simulation import SimulatedNode, simulated_pipeline
 
 SUPPORT = Path(__file__).parents[1] / "support"
 TIMES = ("last_received_at", "waiting_since", "created_at", "next_attempt_at", "failing_since")
+
+
+def migrate(connection, folder, revision):
+    config = Config(attributes={"connection": connection, "folder": folder})
+    config.set_main_option("script_location", "cemnode.store.sql:migrations")
+    command.upgrade(config, revision)
 
 
 def restore(revision, folder, database, study, age):
@@ -40,9 +47,7 @@ def restore(revision, folder, database, study, age):
     shift = time.time() - age - max(row["last_received_at"] for row in rows["studies"])
     settings = NodeSettings(data_dir=folder, **database)
     with closing(Database(settings)) as stored, stored.writer.begin() as connection:
-        config = Config(attributes={"connection": connection, "folder": folder})
-        config.set_main_option("script_location", "cemnode.store.sql:migrations")
-        command.upgrade(config, revision)
+        migrate(connection, folder, revision)
         (schema := MetaData()).reflect(connection)
         for table in schema.sorted_tables:
             for row in rows.get(table.name, []):
@@ -117,6 +122,19 @@ def test_revision_0002(upgraded, study, database):
     assert [copy.differing["Patient ID"] for copy in held.disputes[0]] == ["P4", "P5"]
     node.data.disputes.resolve("1.4", "later", "me", held.shown)
     assert arrived(node) == [("P4", 2, True), ("P5", 3, False)]
+
+
+@pytest.mark.parametrize("revision", ["0002", "0003"])
+def test_an_upgraded_node_keeps_an_exam_of_an_older_study(tmp_path, study, database, revision):
+    restore("0002", tmp_path, database, study, age=0)
+    settings = NodeSettings(data_dir=tmp_path, **database)
+    with closing(Database(settings)) as stored, stored.writer.begin() as connection:
+        migrate(connection, tmp_path, revision)
+    with closing(SimulatedNode(tmp_path, simulated_pipeline(), database, evaluation={})) as node:
+        node.data.studies.request("1.1", Request.NOW, "me")
+        assert arrived(node) == [("P3", 2, False)]
+        kept = node.data.exams.open("1.1")
+        assert (kept.exam.patient_id, len(kept.views)) == ("P1", 4)
 
 
 def test_results_that_waited_for_over_a_day_are_held(upgraded):

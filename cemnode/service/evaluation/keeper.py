@@ -12,6 +12,7 @@ from cemnode.errors import (
     BundleError,
     CemnodeError,
     InternalError,
+    StorageFault,
     UnreadableObject,
     UnusableImage,
     WorkerDied,
@@ -62,7 +63,7 @@ class Keeper:
                 if not taken:
                     return POLL_SECONDS
                 if job:
-                    self._make_crops(job)
+                    self._try_crops(job)
                 else:
                     self._run_shadows(shadows, uid)
         except WorkersUnavailable:
@@ -90,6 +91,14 @@ class Keeper:
         self._yielding_since = self._yielding_since or time.monotonic()
         return time.monotonic() - self._yielding_since < PATIENCE_SECONDS
 
+    def _try_crops(self, job: CropJob) -> None:
+        try:
+            self._make_crops(job)
+        except (OSError, StorageFault) as error:
+            cause = StorageFault.of(error) if isinstance(error, OSError) else error
+            log.warning("study %r: its crops will be tried again: %s", job.study_uid, cause)
+            self.data.backlog.postpone(job)
+
     def _make_crops(self, job: CropJob) -> None:
         cuts = []
         for source in job.sources:
@@ -108,7 +117,7 @@ class Keeper:
         paths = {
             role: spool.path(name)
             for role, name in names.items()
-            if name in job.files and spool.is_intact(job.files[name])
+            if name and name in job.files and spool.is_intact(job.files[name])
         }
         if Role.RECOMBINED not in paths:
             raise UnusableImage("its file is lost or damaged")

@@ -1,10 +1,11 @@
 """What is done for an exam after its result has left: first its crops, then its shadows."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
 from cemnode.analysis.results import StudyResult
@@ -16,6 +17,8 @@ from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import Crop, ExamDetail, ExamRow, ModelRow, ShadowRow
 from cemnode.store.sql.tables import Image
 from cemnode.study.roles import Role
+
+RETRY_SECONDS = 60
 
 ModelPair = tuple[KeptModel, KeptModel]  # detector and classifier
 
@@ -40,7 +43,10 @@ class Backlog:
     def next_crops(self) -> CropJob | None:
         """The exam that has waited longest for its crops."""
         query = select(ExamRow.study_uid, ExamRow.crops_due_at, ExamDetail.sources).join(ExamDetail)
-        query = query.where(ExamRow.crops_due_at.is_not(None)).order_by(ExamRow.crops_due_at)
+        now = time.time()
+        # One that is due much later was noted before the clock was set back.
+        is_due = (ExamRow.crops_due_at <= now) | (ExamRow.crops_due_at > now + 2 * RETRY_SECONDS)
+        query = query.where(is_due).order_by(ExamRow.crops_due_at)
         with self.database.read() as session:
             if not (found := session.execute(query.limit(1)).first()):
                 return None
@@ -49,6 +55,12 @@ class Backlog:
             images = session.scalars(select(Image).where(Image.file.in_(filter(None, names))))
             files = {image.file: image.stored for image in images}
         return CropJob(found.study_uid, found.crops_due_at, sources, files)
+
+    def postpone(self, job: CropJob) -> None:
+        """Let the other exams go first, and try this one again in a while."""
+        same = update(ExamRow).filter_by(study_uid=job.study_uid, crops_due_at=job.due_at)
+        with self.database.write() as session:
+            session.execute(same.values(crops_due_at=time.time() + RETRY_SECONDS))
 
     def has_crops_due(self, study_uid: str) -> bool:
         """Whether this study's exam still waits for its crops."""

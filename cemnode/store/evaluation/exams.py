@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
@@ -35,6 +35,11 @@ from cemnode.study.roles import Role
 
 SECRET_FILE = "secret"
 _PAGE = 200
+_COLUMNS = (
+    *(ExamRow.id, ExamRow.state, ExamRow.refused, ExamRow.digests, ExamRow.statistics),
+    *(ExamRow.study_uid, ExamRow.patient_id, ExamRow.day, ExamRow.scanner, ExamRow.software),
+    *(ExamRow.age, ExamRow.issuer, ExamRow.accession, ExamRow.version, ExamRow.kept_at),
+)
 
 
 @dataclass(frozen=True)
@@ -127,11 +132,13 @@ class Exams:
 @contextmanager
 def without_collection() -> Iterator[None]:
     """Pause the garbage collector, which would take longer over many new records than they do."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        if was_enabled:
+            gc.enable()
 
 
 def window_of(settings: EvaluationSettings) -> Window:
@@ -145,21 +152,27 @@ def numbered_outcomes(session: Session, *conditions: ColumnElement[bool]) -> dic
     query = select(OutcomeRow.id, *(getattr(OutcomeRow, name) for name in KeptOutcome._fields))
     diagnoses = {each.value: each for each in Diagnosis}
     found = session.connection().execute(query.where(*conditions).order_by(OutcomeRow.id)).all()
-    return {row[0]: KeptOutcome(row[1], row[2], diagnoses[row[3]], *row[4:]) for row in found}
+    return {
+        number: KeptOutcome(patient_id, side, diagnoses[diagnosis], *rest)
+        for number, patient_id, side, diagnosis, *rest in found
+    }
 
 
 def load_exams(session: Session, *conditions: ColumnElement[bool]) -> list[Exam]:
     """The exams that meet all `conditions`, without their outcomes."""
     connection = session.connection()
-    reviews: dict[int, tuple[Review, ...]] = defaultdict(tuple)
-    query: Any = select(ExamRow.id, *rows.REVIEW_COLUMNS).join(ReviewRow, rows.REVIEW_COUNTS)
-    for exam_id, *values in connection.execute(query.where(*conditions).order_by(ReviewRow.id)):
-        reviews[exam_id] += (rows.review_of(values),)
 
-    query = select(ExamRow.id, ShadowRow.name, ShadowRow.detector_id, ShadowRow.classifier_id)
-    query = query.add_columns(ShadowRow.bpe, *rows.breast_columns(ShadowRow)).join(ShadowRow)
-    shadow_rows = connection.execute(query.where(*conditions)).all()
-    exam_rows = connection.execute(select(*_COLUMNS).where(*conditions)).all()
+    def found(query: Select) -> Iterator[tuple]:
+        return map(tuple, connection.execute(query.where(*conditions)).all())
+
+    reviews: dict[int, tuple[Review, ...]] = defaultdict(tuple)
+    query = select(ExamRow.id, *rows.REVIEW_COLUMNS).join(ReviewRow, rows.REVIEW_COUNTS)
+    for row in found(query.order_by(ReviewRow.id)):
+        reviews[row[0]] += (rows.review_of(row[1:]),)
+
+    query = select(ExamRow.id, ShadowRow.name, *rows.scored_columns(ShadowRow)).join(ShadowRow)
+    shadow_rows = found(query)
+    exam_rows = found(select(*_COLUMNS, *rows.scored_columns(ExamRow)))
     models = rows.models_by_id(session)  # last, so that it has every model of those rows
 
     shadows: dict[int, dict[str, Shadow]] = defaultdict(dict)
@@ -167,46 +180,33 @@ def load_exams(session: Session, *conditions: ColumnElement[bool]) -> list[Exam]
         breasts = rows.breasts_of(scores)
         shadows[exam_id][name] = Shadow(models[detector], models[classifier], breasts, bpe)
     states = {state.value: state for state in ExamState}
-    refused = cache(rows.REFUSED.validate_json)
-    exams = [
-        Exam(
-            *row[1:4],
-            states[row[4]],
-            rows.breasts_of(row[-8:]),
-            row[5],
-            models.get(row[6]),
-            models.get(row[7]),
-            *row[8:15],
-            refused(row[15]),
-            tuple(row[16].split()),
-            tuple(from_json(row[17])),
-            reviews=reviews[row[0]],
-            shadows=shadows[row[0]],
+    refusals = cache(rows.REFUSED.validate_json)
+    exams = []
+    for row in exam_rows:
+        exam_id, state, refused, digests, statistics, uid, patient_id, day = row[:8]
+        scanner, software, age, issuer, accession, version, kept_at = row[8:15]
+        detector, classifier, bpe = row[15:18]
+        exam = Exam(
+            study_uid=uid,
+            patient_id=patient_id,
+            day=day,
+            state=states[state],
+            breasts=rows.breasts_of(row[18:]),
+            bpe=bpe,
+            detector=models.get(detector),
+            classifier=models.get(classifier),
+            scanner=scanner,
+            software=software,
+            age=age,
+            issuer=issuer,
+            accession=accession,
+            version=version,
+            kept_at=kept_at,
+            refused=refusals(refused),
+            digests=tuple(digests.split()),
+            statistics=tuple(from_json(statistics)),
+            reviews=reviews.get(exam_id, ()),
+            shadows=shadows[exam_id],
         )
-        for row in exam_rows
-    ]
-    return sorted(exams, key=lambda exam: (exam.day, exam.kept_at))
-
-
-# After the ID, in the order of the fields of `Exam`, and its breasts last.
-_COLUMNS = (
-    ExamRow.id,
-    ExamRow.study_uid,
-    ExamRow.patient_id,
-    ExamRow.day,
-    ExamRow.state,
-    ExamRow.bpe,
-    ExamRow.detector_id,
-    ExamRow.classifier_id,
-    ExamRow.scanner,
-    ExamRow.software,
-    ExamRow.age,
-    ExamRow.issuer,
-    ExamRow.accession,
-    ExamRow.version,
-    ExamRow.kept_at,
-    ExamRow.refused,
-    ExamRow.digests,
-    ExamRow.statistics,
-    *rows.breast_columns(ExamRow),
-)
+        exams.append(exam)
+    return sorted(exams, key=attrgetter("day", "kept_at"))

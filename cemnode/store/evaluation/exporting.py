@@ -31,7 +31,7 @@ class LeftOut(StrEnum):
     NOT_KEPT = "not_kept"
 
 
-_OF_WITHDRAWALS = {
+_OF_WITHDRAWALS: dict[str, LeftOut] = {
     WithdrawalCause.ADMIN: LeftOut.WITHDRAWN,
     WithdrawalCause.PATIENT_IN_DOUBT: LeftOut.PATIENT_IN_DOUBT,
     WithdrawalCause.IMAGES: LeftOut.IMAGES_REJECTED,

@@ -71,14 +71,14 @@ class Summary(BaseModel):
         )
 
 
-def breast_columns(table: type[Scored]) -> list[Any]:
-    """The columns that `breasts_of` reads."""
-    prefixes = PREFIXES.values()
-    return [getattr(table, f"{prefix}_{name}") for prefix in prefixes for name in Breast._fields]
+def scored_columns(table: type[Scored]) -> list[Any]:
+    """The IDs of both models, the exam's BPE, and then the columns that `breasts_of` reads."""
+    names = [f"{prefix}_{name}" for prefix in PREFIXES.values() for name in Breast._fields]
+    return [getattr(table, name) for name in ("detector_id", "classifier_id", "bpe", *names)]
 
 
 def breasts_of(values: Sequence[Any]) -> dict[str, Breast]:
-    """The assessed breasts in the values of `breast_columns`."""
+    """The assessed breasts in the values of the right and then the left columns."""
     breasts = {}
     if values[0] is not None:
         breasts["R"] = Breast._make(values[:4])
