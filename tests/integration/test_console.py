@@ -2,13 +2,15 @@
 
 import re
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import urllib3
 from playwright.sync_api import expect
 from sqlalchemy import select
 
+from cemnode.console.studies import MAX_DRAWINGS
 from cemnode.store.sql.tables import Result
 from tests.support.browser import check_layout, chromium, sign_in
 from tests.support.console import CONSOLE, PASSWORD, as_stored_by_0_3_1, console_of, signed_in
@@ -170,6 +172,27 @@ def test_a_hanging_destination_is_echoed_once_and_holds_up_no_page(simulated):
             hanging.setblocking(False)
             with pytest.raises(BlockingIOError):
                 hanging.accept()
+
+
+def test_only_so_many_pictures_wait_for_busy_workers(simulated, study, monkeypatch):
+    simulated.receive(study[8])
+    simulated.settle()
+    waiting = []
+    busy = SimpleNamespace(submit=lambda *_: waiting.append(Future()) or waiting[-1])
+    monkeypatch.setattr(simulated.pipeline, "workers", busy)
+    picture = f"/view/0?uid={study[8].StudyInstanceUID}"
+    with console_of(simulated) as url, ThreadPoolExecutor(MAX_DRAWINGS) as pool:
+        admin = signed_in(url, "admin")
+        answers = pool.map(admin.get, [picture] * MAX_DRAWINGS)
+        wait_for(lambda: len(waiting) == MAX_DRAWINGS)
+        assert [admin.get(path).status_code for path in (picture, "/health", "/")] == [
+            503,
+            200,
+            200,
+        ]
+        for future in waiting:
+            future.set_result(b"drawn")
+        assert {answer.content for answer in answers} == {b"drawn"}
 
 
 def test_a_result_with_marks_and_no_lesions_shows_its_marks(simulated, study):
