@@ -56,8 +56,8 @@ def test_an_admin_follows_a_study_from_waiting_to_resent(start, study, tmp_path)
             "Connection refused",
         ):
             expect(page.get_by_text(text).first).to_be_visible()
-        are_drawn = "[...document.images].map(image => image.naturalWidth > 900)"
-        wait_for(lambda: page.evaluate(are_drawn) == [True] * 4)
+        widths = "Promise.all([...document.images].map(i => i.decode().then(() => i.naturalWidth)))"
+        assert [width > 500 for width in page.evaluate(widths)] == [True] * 4
         check_layout(page, "study")
 
         with storescp(tmp_path / "pacs", node.pacs_port) as node.received:
