@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from cemtrain.cli import main
+from cemtrain.data.dataset import CaseSet
 
 RECIPES = Path(__file__).parents[2] / "training" / "recipes"
 
@@ -24,3 +25,11 @@ def small_recipe(folder, task, epochs, extra="", name=None):
         {extra}
     """)
     return path
+
+
+def variant(data, folder, where=lambda case: True, **changes):
+    """A data set in `folder` with the pictures of `data`, and these changes to some cases."""
+    cases = CaseSet.load(data).cases
+    CaseSet(folder, [c.model_copy(update=changes) if where(c) else c for c in cases]).save()
+    (folder / "images").symlink_to(data / "images")
+    return folder

@@ -9,9 +9,9 @@ import pytest
 from cemnode.phantom.anatomy import Lesion, draw_breast
 from cemnode.phantom.study import Phantom, simulate_study, write_study
 from cemnode.study.position import Position
-from cemtrain.cli import main
 from cemtrain.data.cdd_cesm import PATHOLOGY
 from tests.support.images import LE, REC, changed
+from tests.training.commands import cemtrain
 
 COLUMNS = [
     "Image_name",
@@ -72,7 +72,7 @@ def download(tmp_path_factory):
 def data(download, tmp_path_factory):
     out = tmp_path_factory.mktemp("data")
     tables = ["--folds", download / "folds.csv", "--grades", download / "grades.csv"]
-    assert main(list(map(str, ["import", "cdd-cesm", download, "--out", out, *tables]))) == 0
+    assert cemtrain("import", "cdd-cesm", download, "--out", out, *tables) == 0
     return out
 
 
@@ -96,3 +96,20 @@ def archive(tmp_path_factory):
         write_study(images, folder / f"Secret {seed}")
         truth[images[1].SOPInstanceUID] = grade, phantom.lesion_boxes(phantom.positions[0])
     return folder, truth
+
+
+@pytest.fixture(scope="session")
+def site(archive, tmp_path_factory):
+    """The imported data set, beside its key."""
+    (source, truth), folder = archive, tmp_path_factory.mktemp("site")
+    assert cemtrain("template", source, "--out", folder / "labels.xlsx") == 0
+    workbook = openpyxl.load_workbook(folder / "labels.xlsx")
+    for row in workbook.active.iter_rows(min_row=2):
+        grade, boxes = truth[row[5].value]
+        values = ["Malignant" if boxes else "normal", *(boxes[0] if boxes else [None] * 4), grade]
+        for cell, value in zip(row[6:], values, strict=False):
+            cell.value = value
+    workbook.save(folder / "labels.xlsx")
+    options = ["--labels", folder / "labels.xlsx", "--out", folder / "data", "--folds", 3]
+    assert cemtrain("import", "dicom", source, *options) == 0
+    return folder / "data"

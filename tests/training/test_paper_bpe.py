@@ -15,6 +15,7 @@ from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import CaseSet
 from cemtrain.data.samples import prepare
 from cemtrain.engine.recipe import read_recipe
+from cemtrain.engine.run import Run
 from cemtrain.evaluate.bpe.texture import texture_length_mm
 from cemtrain.evaluate.compare import summary
 from cemtrain.models.bpe import losses
@@ -139,9 +140,20 @@ def test_welch_and_the_interval():
 def test_compare_gives_a_table_for_what_changed(data, tmp_path, capsys):
     reference = small_recipe(tmp_path, "bpe", 1, name="reference")
     other = small_recipe(tmp_path, "bpe", 1, "loss = { distance_mse = 1 }", name="mse")
+    first = tmp_path / "first"
+    assert cemtrain("train", reference, "--data", data, "--out", first, "--hold-out", 0) == 0
     options = ["--data", data, "--out", tmp_path / "out", "--seeds", 2]
+    options += ["--start-from", first, "--teachers", first]
+    assert cemtrain("compare", reference, other, *options, "--hold-out", 1) == 2
     assert cemtrain("compare", reference, other, *options) == 0
-    assert "## Changing loss" in capsys.readouterr().out
+    tables = capsys.readouterr().out
+    assert all(text in tables for text in ("## Changing loss", "by lesion", "| mass, 2 images |"))
+    record = Run.open(tmp_path / "out" / "mse" / "seed-1-fold-0").record
+    assert record.teachers == (record.started_from,) == (read_recipe(reference),)
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {
+        "seeds.png",
+        "confusion.png",
+    }
     errors = json.loads((tmp_path / "out" / "results.json").read_text())["mse"]
     assert len(set(errors["Centre-of-gravity MAE"])) == 2
     assert cemtrain("compare", reference, small_recipe(tmp_path, "detection", 1), *options) == 2

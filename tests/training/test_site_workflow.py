@@ -5,7 +5,6 @@ import shutil
 import stat
 
 import numpy as np
-import openpyxl
 import pytest
 import tomli_w
 import torch
@@ -26,23 +25,6 @@ from cemtrain.evaluate.bundles import detect_as_served
 from cemtrain.models.build import build_network
 from tests.support.images import changed
 from tests.training.commands import RECIPES, cemtrain, small_recipe
-
-
-@pytest.fixture(scope="module")
-def site(archive, tmp_path_factory):
-    """The imported data set, beside its key."""
-    (source, truth), folder = archive, tmp_path_factory.mktemp("site")
-    assert cemtrain("template", source, "--out", folder / "labels.xlsx") == 0
-    workbook = openpyxl.load_workbook(folder / "labels.xlsx")
-    for row in workbook.active.iter_rows(min_row=2):
-        grade, boxes = truth[row[5].value]
-        values = ["Malignant" if boxes else "normal", *(boxes[0] if boxes else [None] * 4), grade]
-        for cell, value in zip(row[6:], values, strict=False):
-            cell.value = value
-    workbook.save(folder / "labels.xlsx")
-    options = ["--labels", folder / "labels.xlsx", "--out", folder / "data", "--folds", 3]
-    assert cemtrain("import", "dicom", source, *options) == 0
-    return folder / "data"
 
 
 def key_of(site):
@@ -152,10 +134,8 @@ def test_a_released_bundle_becomes_a_network_that_trains_on_from_where_it_was(si
 
 
 def test_fine_tuning_keeps_the_credit_and_refuses_to_leak(site, data, tmp_path):
-    shutil.copy(RECIPES / "bpe.toml", tmp_path)
     recipe = tmp_path / "site.toml"
-    text = (RECIPES / "site-bpe.toml").read_text().replace("epochs = 8", "epochs = 1")
-    recipe.write_text(text.replace("class_balance", "loss = { kl = 1 }\nclass_balance"))
+    recipe.write_text('extends = "site-bpe"\nepochs = 1\nloss = { kl = 1 }')
     command = [
         "train",
         recipe,

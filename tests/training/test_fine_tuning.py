@@ -1,0 +1,82 @@
+"""What most sites have: REC images alone, and pathology per breast without boxes."""
+
+import json
+import shlex
+
+import pytest
+
+from cemnode.analysis.bundle import Bundle
+from cemnode.analysis.manifest import DetectorManifest
+from cemnode.analysis.models import Models
+from cemnode.evaluation.label_sheets import read_table
+from cemtrain.data.dataset import CaseSet
+from cemtrain.evaluate.bundles import detect_as_served
+from tests.training.commands import cemtrain, small_recipe, variant
+
+
+@pytest.fixture(scope="module")
+def unboxed(site, tmp_path_factory):
+    return variant(site, tmp_path_factory.mktemp("unboxed"), outlines=[], low_energy=None)
+
+
+def test_the_site_recipe_learns_from_pathology_per_breast(unboxed, tmp_path):
+    recipe = small_recipe(tmp_path, "detection", 25, 'extends = "site-detector"\nfrozen = []')
+    assert cemtrain("train", recipe, "--data", unboxed, "--out", tmp_path, "--hold-out", 0) == 0
+    *_, last = read_table(tmp_path / "curves.csv", ["breast_auroc"])
+    assert last.decimal("breast_auroc") > 0.9
+    (events,) = (tmp_path / "tensorboard").iterdir()
+    assert events.read_bytes().count(b"breast_auroc") == 25
+
+
+def test_a_recipe_that_could_use_no_cancer_is_refused(unboxed, tmp_path, capsys):
+    recipe = small_recipe(tmp_path, "detection", 1)
+    assert cemtrain("train", recipe, "--data", unboxed, "--out", tmp_path / "run") == 2
+    assert "12 of 12 malignant views have no box" in capsys.readouterr().err
+
+
+def test_a_fine_tuned_detector_keeps_what_the_released_one_could_do(site, unboxed, tmp_path):
+    recipe = tmp_path / "ours.toml"
+    recipe.write_text('extends = "site-detector"\nepochs = 1')
+    training = ["--out", tmp_path / "run", "--hold-out", 0, "--start-from", "released"]
+    assert cemtrain("train", recipe, "--data", unboxed, *training) == 0
+    naming = ["--name", "ours", "--version", 1, "--out", tmp_path / "bundle"]
+    assert cemtrain("export", tmp_path / "run", "--data", unboxed, *naming) == 0
+
+    bundle = Bundle.read(tmp_path / "bundle", DetectorManifest)
+    released = Models.read().detector
+    assert bundle.manifest.outputs == released.manifest.outputs
+    assert bundle.manifest.fusion == released.manifest.fusion
+    dataset = CaseSet.load(site)
+    mistagged = [case.mistagged() for case in dataset.cases[:3]]
+    for detector in (released, bundle):
+        assert all(each.is_refused for each in detect_as_served(detector, dataset, mistagged))
+    assert bundle.manifest.measured["out_of_fold"]["refused_images"] == 0
+    card = bundle.card()
+    assert "16 views of 16 patients" in card
+    assert "8 of the views are malignant, and 0 of those have" in card
+    assert "--start-from released\n" in card
+
+
+def test_a_fine_tuning_keeps_its_bundles_calibration_and_its_card_runs(site, tmp_path, monkeypatch):
+    def export(name, data, *origin):
+        places = ["--data", data, "--out", tmp_path / f"{name}-run", "--hold-out", 0]
+        assert cemtrain("train", recipe, *places, *origin) == 0
+        naming = ["--name", name, "--version", 1, "--out", tmp_path / name]
+        assert cemtrain("export", tmp_path / f"{name}-run", "--data", data, *naming) == 0
+        return tmp_path / name
+
+    recipe = small_recipe(tmp_path, "bpe", 1)
+    first = export("first", site)
+    manifest = json.loads((first / "manifest.json").read_text())
+    borders = {"borders": [0.4, 1.1, 1.9], "spread": 0.4}
+    (first / "manifest.json").write_text(json.dumps(manifest | {"calibration": borders}))
+    partly_read = variant(site, tmp_path / "data", lambda case: case.fold == 2, bpe_readings=[])
+    second = export("second", partly_read, "--start-from", first)
+    assert json.loads((second / "manifest.json").read_text())["calibration"] == borders
+
+    card = (second / "README.md").read_text()
+    assert "The weights come from 8 views of 8 patients" in card
+    monkeypatch.chdir(second)
+    (second / "data").symlink_to(partly_read)
+    (command,) = (line for line in card.splitlines() if "--start-from" in line)
+    assert cemtrain(*shlex.split(command.replace("$fold", "0"))[1:]) == 0
