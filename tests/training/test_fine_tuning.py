@@ -10,13 +10,18 @@ from cemnode.analysis.manifest import DetectorManifest
 from cemnode.analysis.models import Models
 from cemnode.evaluation.label_sheets import read_table
 from cemtrain.data.dataset import CaseSet
-from cemtrain.evaluate.bundles import detect_as_served
+from cemtrain.evaluate.inference import detect
 from tests.training.commands import cemtrain, small_recipe, variant
 
 
 @pytest.fixture(scope="module")
 def unboxed(site, tmp_path_factory):
     return variant(site, tmp_path_factory.mktemp("unboxed"), outlines=[], low_energy=None)
+
+
+def low_energy_logit(bundle, dataset, case):
+    unlimited = bundle.manifest.model_copy(update={"low_energy_limit": 1e9})
+    return detect(Bundle(unlimited, bundle.weights), dataset, case).low_energy
 
 
 def test_the_site_recipe_learns_from_pathology_per_breast(unboxed, tmp_path):
@@ -46,11 +51,11 @@ def test_a_fine_tuned_detector_keeps_what_the_released_one_could_do(site, unboxe
     released = Models.read().detector
     assert bundle.manifest.outputs == released.manifest.outputs
     assert bundle.manifest.fusion == released.manifest.fusion
+    assert bundle.manifest.low_energy_limit <= released.manifest.low_energy_limit + 1
     dataset = CaseSet.load(site)
-    mistagged = [case.mistagged() for case in dataset.cases[:3]]
-    for detector in (released, bundle):
-        assert all(each.is_refused for each in detect_as_served(detector, dataset, mistagged))
-    assert bundle.manifest.measured["out_of_fold"]["refused_images"] == 0
+    for case in (dataset.cases[0], dataset.cases[0].mistagged()):
+        before, after = (low_energy_logit(each, dataset, case) for each in (released, bundle))
+        assert after == pytest.approx(before, abs=1.5)
     card = bundle.card()
     assert "16 views of 16 patients" in card
     assert "8 of the views are malignant, and 0 of those have" in card

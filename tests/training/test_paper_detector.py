@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import timm
 import torch
 from ultralytics.nn.tasks import DetectionModel
 
@@ -55,6 +56,18 @@ def test_pretrained_weights_come_from_disk_or_not_at_all(tmp_path):
     assert torch.equal(network.backbone.model[1].conv.weight, source.model[1].conv.weight)
 
 
+def test_the_five_members_are_pretrained_flipped_and_differ():
+    names = ["yolov5s", "yolov5s-b", "yolov5m", "yolov5m-b", "yolov5l"]
+    recipes = [read_recipe(RECIPES / "jailin-2023" / f"{name}.toml") for name in names]
+    assert [recipe.batch_size for recipe in recipes] == [12, 12, 8, 8, 6]
+    assert len({(recipe.head, recipe.seed) for recipe in recipes}) == 5
+    for recipe in recipes:
+        assert recipe.pretrained and recipe.augmentation.mirror
+        assert recipe.backbone in timm.list_pretrained()
+    network = build_network(recipes[0].model_copy(update={"pretrained": False})).eval()
+    assert network(torch.zeros(1, 2, 96, 64))[0].shape == (1, 12 * 8 + 6 * 4 + 3 * 2, 4)
+
+
 def test_an_ensemble_on_le_and_rec_goes_from_recipes_to_the_node(data, tmp_path):
     runs = [tmp_path / "guided", tmp_path / "yolo"]
     text = small_recipe(tmp_path, "detection", 30).read_text() + 'channels = ["LE", "REC"]\n'
@@ -72,5 +85,13 @@ def test_an_ensemble_on_le_and_rec_goes_from_recipes_to_the_node(data, tmp_path)
     manifest = json.loads((tmp_path / "pair" / "manifest.json").read_text())
     assert (len(manifest["members"]), len(manifest["test_time_augmentation"])) == (2, 4)
 
-    detections = of_bundles(CaseSet.load(data), 0, {"detector": tmp_path / "pair"}).detections
+    evaluation = of_bundles(CaseSet.load(data), 0, {"detector": tmp_path / "pair"})
+    assert list(evaluation.members) == ["weights-1.onnx", "weights-2.onnx"]
+    assert cemtrain("evaluate", "--data", data, "--runs", *runs, "--out", tmp_path / "out") == 0
+    rows = json.loads((tmp_path / "out" / "results.json").read_text())["members"]
+    assert list(rows) == ["1: guided", "2: yolo", "ensemble"]
+    assert rows["1: guided"]["Breast AUROC"]["value"] == auroc(
+        [evaluation.members["weights-1.onnx"]]
+    )
+    detections = evaluation.detections
     assert auroc([detections]) == manifest["measured"]["out_of_fold"]["breast_auroc"]["value"] == 1

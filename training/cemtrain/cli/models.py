@@ -24,7 +24,7 @@ from cemtrain.evaluate.figures import headline_markdown
 from cemtrain.evaluate.report import REPORT_FILES, Evaluation, as_markdown, write_evaluation
 from cemtrain.export.bundle import export as export_bundle
 from cemtrain.export.ensemble import PLAIN_SERVING, Ensemble, Serving
-from cemtrain.export.model_card import threshold_doubts
+from cemtrain.export.model_card import remarks
 from cemtrain.export.preview import of_runs
 from cemtrain.output_folder import OutputFolder
 
@@ -71,11 +71,9 @@ def export(arguments: argparse.Namespace) -> int:
             "with --stand-ins, the card and every report say so"
         )
     draft = ensemble.draft_manifest(serving, arguments.name, arguments.version)
-    manifest = export_bundle(
-        ensemble, folds, draft, arguments.out, serving.calibrate_grades, arguments.note
-    )
+    manifest = export_bundle(ensemble, folds, draft, arguments.out, serving, arguments.note)
     figures = headline_markdown(manifest.measured["out_of_fold"])
-    print(figures, *threshold_doubts(manifest), sep="\n\n")
+    print(figures, *remarks(manifest, ensemble), sep="\n\n")
     setting = tomli_w.dumps({TASKS[manifest.task]: str(arguments.out.resolve())})
     print(f"\nTo serve it, put this under [models] in the node's configuration:\n{setting}", end="")
     return 0
@@ -154,8 +152,9 @@ def _held_out_fold(source: Run | Bundle) -> int | None:
 
 
 def _serving(arguments: argparse.Namespace) -> Serving:
-    other_views, *further = arguments.fusion
+    other_views, *further = arguments.fusion or [None]
     if any(further):
         log.warning("only the first value of --fusion counts: the other breast has no say")
     intensity = Intensity(arguments.intensity) if arguments.intensity else None
-    return Serving(tuple(arguments.scales), other_views, arguments.calibrate_grades, intensity)
+    scales = tuple(arguments.scales) if arguments.scales else None
+    return Serving(scales, other_views, arguments.calibrate_grades, intensity)

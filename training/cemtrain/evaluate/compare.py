@@ -115,8 +115,8 @@ class Comparison:
 
 def summary(values: Sequence[float], reference: Sequence[float] | None) -> str:
     """The mean over seeds with its interval, and Welch's test against any `reference`."""
-    mean, reach = _mean_and_reach(values)
-    interval = [mean - reach, mean + reach] if reach > 0 else None
+    mean, low, high = _mean_and_interval(values)
+    interval = [low, high] if low < high else None
     figure = as_text({"value": None if np.isnan(mean) else mean, "interval": interval})
     if reference is None:
         return figure
@@ -127,9 +127,12 @@ def summary(values: Sequence[float], reference: Sequence[float] | None) -> str:
     return f"{figure}, p = {p:.2g}" if p <= SIGNIFICANCE else f"{figure}, n.s."
 
 
-def _mean_and_reach(values: Sequence[float]) -> tuple[float, float]:
-    error = np.std(values, ddof=1) / np.sqrt(len(values))
-    return float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * error)
+def _mean_and_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """Student's interval, cut to the range from 0 to 1 that all these measures have."""
+    mean = float(np.mean(values))
+    reach = stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
+    low, high = np.clip([mean - reach, mean + reach], 0, 1).tolist()
+    return mean, low, high
 
 
 def _tested(rows: Mapping[str, BySeed]) -> Table:
@@ -165,7 +168,8 @@ def _seeds_figure(measured: Mapping[str, BySeed]) -> Figure:
         series = [row[title] for row in measured.values()]
         for place, values in enumerate(series):
             axes.plot([place + 0.1] * len(values), values, "o", color="tab:orange")
-        means, reaches = zip(*map(_mean_and_reach, series), strict=True)
+        means, lows, highs = np.transpose(list(map(_mean_and_interval, series)))
+        reaches = means - lows, highs - means
         axes.errorbar(range(len(series)), means, reaches, fmt="k_:", capsize=5, markersize=14)
         axes.set_xticks(range(len(series)), list(measured), rotation=30, ha="right")
         axes.set(ylabel=title, xlim=(-0.5, len(series) - 0.5))

@@ -1,7 +1,7 @@
 """What a model said about each case."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -15,7 +15,6 @@ from cemnode.analysis.fusion import fuse
 from cemnode.analysis.manifest import Fusion
 from cemnode.analysis.outlines import Outline
 from cemnode.analysis.results import Bpe
-from cemnode.evaluation.intervals import Estimate, bootstrap
 from cemnode.imaging.frame import Shape
 from cemtrain.data.dataset import Case, is_box
 from cemtrain.data.lesions import filled, lesion_boxes
@@ -142,8 +141,3 @@ def by_patient(predictions: Sequence[P]) -> list[list[P]]:
     for prediction in predictions:
         groups[prediction.case.patient].append(prediction)
     return [groups[patient] for patient in sorted(groups)]
-
-
-def with_interval(measure: Callable[[list[list[P]]], float], predictions: Sequence[P]) -> Estimate:
-    """`measure` takes predictions grouped by patient, and gives NaN where it is undefined."""
-    return bootstrap(measure, by_patient(predictions))

@@ -11,7 +11,7 @@ from cemtrain.engine.recipe import as_toml
 from cemtrain.evaluate import inference
 from cemtrain.evaluate import prediction_tables as tables
 from cemtrain.evaluate.inference import HeldOut
-from cemtrain.export.ensemble import Ensemble, are_stand_ins
+from cemtrain.export.ensemble import Ensemble, Serving, are_stand_ins
 from cemtrain.export.model_card import model_card
 from cemtrain.export.retraining import recipe_files
 from cemtrain.export.validation import BpeValidation, DetectorValidation
@@ -23,7 +23,7 @@ def export(
     folds: Sequence[Ensemble],
     draft: DetectorManifest | BpeManifest,
     out: Path,
-    calibrate_grades: bool = False,
+    serving: Serving,
     note: str = "",
 ) -> DetectorManifest | BpeManifest:
     """`ensemble` gives the weights; `folds` give the figures, the calibration and the threshold.
@@ -43,7 +43,8 @@ def export(
     else:
         table = tables.gradings_as_table(inference.out_of_fold(draft, held_out, inference.grade))
         raw = tables.gradings_from_table(table, ensemble.dataset)
-        classifier = BpeValidation(draft, raw, calibrate_grades)
+        inherited = ensemble.inherited_borders(serving)
+        classifier = BpeValidation(draft, raw, bool(serving.calibrate_grades), inherited)
         manifest = classifier.manifest()
         figures = classifier.figures()
     measured = {
@@ -58,7 +59,7 @@ def export(
     )
     manifest = manifest.model_copy(update={"measured": measured, "members": members})
     files["manifest.json"] = manifest.model_dump_json(indent=2).encode() + b"\n"
-    files["README.md"] = model_card(manifest, ensemble, folds, note).encode()
+    files["README.md"] = model_card(manifest, ensemble, folds, out, note).encode()
     files[tables.TABLE_FILE] = table.encode()
     recipes = recipe_files(ensemble, folds[0])
     files |= {name: as_toml(recipe).encode() for name, recipe in recipes.items()}

@@ -94,11 +94,11 @@ def calibrated_by_other_folds(gradings: Sequence[Grading]) -> list[Grading]:
         fold: calibrate_grades([grading for grading in gradings if grading.case.fold != fold])
         for fold in {grading.case.fold for grading in gradings}
     }
+    return [calibrated(grading, fitted[grading.case.fold]) for grading in gradings]
 
-    def calibrated(grading: Grading) -> Grading:
-        if grading.bpe is None:
-            return grading
-        probabilities = fitted[grading.case.fold].apply(grading.bpe.probabilities)
-        return replace(grading, bpe=Bpe.from_probabilities(probabilities))
 
-    return list(map(calibrated, gradings))
+def calibrated(grading: Grading, borders: GradeCalibration) -> Grading:
+    """The grading under these borders."""
+    if grading.bpe is None:
+        return grading
+    return replace(grading, bpe=Bpe.from_probabilities(borders.apply(grading.bpe.probabilities)))

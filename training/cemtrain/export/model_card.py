@@ -1,6 +1,7 @@
 """A bundle's model card, written from what was measured."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
@@ -10,6 +11,7 @@ from cemtrain.evaluate.figures import headline_markdown
 from cemtrain.evaluate.prediction_tables import TABLE_FILE
 from cemtrain.export.ensemble import Ensemble, are_stand_ins
 from cemtrain.export.retraining import retraining_commands
+from cemtrain.export.validation import BORDERS_INHERITED
 
 CREDIT = (
     "Khaled R., Helal M., Alfarghaly O., Mokhtar O., Elkorany A., El Kassas H., Fahmy A., "
@@ -40,6 +42,16 @@ BY_INTENSITY = {
     Intensity.WINDOW: "Its contrast follows the image's display window, so its results do too.",
     Intensity.TEXTURE: "Its contrast follows the breast's fine texture, which the dose changes.",
 }
+OUTPUT_NAMES = {
+    "low_energy": "check for LE images that are tagged as REC",
+    "maps": "outlines",
+    "descriptors": "lesion types",
+}
+WITHOUT_OUTPUT = {
+    "low_energy": "It has no check for LE images that are tagged as REC, and would score them.",
+    "maps": "It draws boxes and no outlines.",
+    "descriptors": "It does not tell a mass from non-mass enhancement.",
+}
 BLIND_TO_LESIONS = (
     "It learned to ignore lesions. Extensive non-mass enhancement can still raise the grade, and "
     "a small, bright gland can pass for a lesion and be graded too low."
@@ -50,14 +62,19 @@ def model_card(
     manifest: DetectorManifest | BpeManifest,
     ensemble: Ensemble,
     folds: Sequence[Ensemble],
+    out: Path,
     note: str = "",
 ) -> str:
-    """The card in Markdown. `folds` gave the figures, and `note` is the exporter's own text."""
+    """The card of the bundle in `out`, in Markdown.
+
+    `folds` gave the figures, and `note` is the exporter's own text.
+    """
     sections = [f"# {manifest.name} {manifest.version}", f"{NOTICE} Licence: AGPL-3.0-or-later."]
     sections += ["## Data", *_data(manifest, ensemble)]
     sections += ["## Results", _method(manifest, ensemble, folds), *results(manifest), note]
     sections += ["## Limits", "\n".join(f"- {limit}" for limit in _limits(manifest, ensemble))]
-    sections += ["## Commands", f"```sh\n{retraining_commands(manifest, ensemble, folds[0])}\n```"]
+    commands = retraining_commands(manifest, ensemble, folds, out)
+    sections += ["## Commands", "In the bundle's folder:", f"```sh\n{commands}\n```"]
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
@@ -66,18 +83,10 @@ def results(manifest: DetectorManifest | BpeManifest) -> list[str]:
     figures = manifest.measured["out_of_fold"]
     paragraphs = [headline_markdown(figures)]
     if isinstance(manifest, BpeManifest):
-        if manifest.calibration:
-            paragraphs.append(
-                "Each fold was judged by borders between grades from the other folds."
-            )
-        return paragraphs
-    text = f"Marks are reported from a score of {manifest.threshold:.2f}, set on these predictions."
-    if point := manifest.operating_point:
-        text += (
-            " With each fold judged by a threshold from the others, breast sensitivity is "
-            f"{point.sensitivity:.1%} ({point.cancers} cancers) "
-            f"and specificity {point.specificity:.1%}."
-        )
+        return [*paragraphs, _borders(manifest)]
+    text = f"Marks are reported from a score of {manifest.threshold:g}, set on these predictions."
+    if manifest.operating_point:
+        text += " For the table, each fold was judged by a threshold from the others."
     paragraphs += [text, *threshold_doubts(manifest)]
     if (low := figures["mistagged_low_energy"])["images"]:
         paragraphs.append(
@@ -85,6 +94,13 @@ def results(manifest: DetectorManifest | BpeManifest) -> list[str]:
             f"and {figures['refused_images']} of the {figures['images']} REC images."
         )
     return paragraphs
+
+
+def remarks(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> list[str]:
+    """What on the card the exporter must know before serving the bundle."""
+    if isinstance(manifest, BpeManifest):
+        return [_borders(manifest)]
+    return [*threshold_doubts(manifest), *_missing_outputs(manifest, ensemble)]
 
 
 def threshold_doubts(manifest: DetectorManifest | BpeManifest) -> list[str]:
@@ -98,12 +114,47 @@ def threshold_doubts(manifest: DetectorManifest | BpeManifest) -> list[str]:
     ]
 
 
+def _borders(manifest: BpeManifest) -> str:
+    if not manifest.calibration:
+        return "The grades are not calibrated, so rare ones may be given too seldom."
+    if BORDERS_INHERITED in manifest.measured["out_of_fold"]:
+        return (
+            "The borders between grades are those of the bundle that was fine-tuned. New ones "
+            "need every grade in two held-out folds or more."
+        )
+    return "Each fold was judged by borders between grades from the other folds."
+
+
+def _missing_outputs(manifest: DetectorManifest, ensemble: Ensemble) -> list[str]:
+    """A sentence on each optional output that the detector lacks, or has only by inheritance."""
+    sentences = [text for output, text in WITHOUT_OUTPUT.items() if output not in manifest.outputs]
+    cases = ensemble.learned_from()
+    is_taught = {
+        "low_energy": any(case.low_energy for case in ensemble.dataset.cases),
+        "maps": any(case.outlines for case in cases),
+        "descriptors": any(case.descriptors for case in cases),
+    }
+    for output, name in OUTPUT_NAMES.items():
+        if output in manifest.outputs and not is_taught[output]:
+            sentences.append(
+                f"From the bundle that was fine-tuned it keeps the {name}, "
+                "which this data set cannot measure."
+            )
+    return sentences
+
+
 def _data(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> list[str]:
-    cases = ensemble.cases(held_out=False)
+    cases = ensemble.learned_from()
     patients = len({case.patient for case in cases})
     fold = ensemble.held_out_fold
     unseen = "" if fold is None else f", and never saw fold {fold}"
     sentences = [f"The weights come from {len(cases)} views of {patients} patients{unseen}."]
+    if manifest.task == "detection":
+        cancers = [case for case in cases if case.pathology == "malignant"]
+        sentences.append(
+            f"{len(cancers)} of the views are malignant, and "
+            f"{sum(case.is_located for case in cancers)} of those have a box or an outline."
+        )
     sentences += [f"Fine-tuned from {each.name} {each.version}." for each in ensemble.origins]
     summary = " ".join([*dict.fromkeys(sentences), manifest.labels])
     if not ensemble.dataset.is_cut_out:
@@ -136,7 +187,8 @@ def _method(
     if ensemble.held_out_fold is None:
         sentences.append("These weights saw every image, so nothing was measured on them.")
     sentences.append(
-        f"Intervals are 95%, from resampling patients. `{TABLE_FILE}` has the predictions."
+        "Intervals are 95%, and count the images of one patient as related. "
+        f"`{TABLE_FILE}` has the predictions."
     )
     return " ".join(sentences)
 
@@ -152,6 +204,8 @@ def _limits(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> lis
         limits = [*inputs, *SITE_LIMITS]
     else:
         limits = [*SHARED_LIMITS, *inputs, *LIMITS[manifest.task]]
+    if isinstance(manifest, DetectorManifest):
+        limits += _missing_outputs(manifest, ensemble)
     if manifest.task == "bpe" and any(recipe.augmentation.paste for recipe in ensemble.recipes):
         limits.append(BLIND_TO_LESIONS)
     return limits

@@ -1,11 +1,19 @@
 """The recipes and commands that train a bundle again."""
 
+import os
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 
-from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemnode import __version__
+from cemnode.analysis.bundle import released_bundle
+from cemnode.analysis.manifest import MANIFESTS, BpeManifest, DetectorManifest
+from cemtrain.engine.origin import BundleOrigin
 from cemtrain.engine.recipe import Recipe
+from cemtrain.evaluate.bundles import TASKS
 from cemtrain.export.ensemble import Ensemble
+from cemtrain.export.validation import BORDERS_INHERITED
 
 SOURCE_OPTIONS = {"teacher": "--teachers", "start": "--start-from"}
 STAND_IN = "stand-in-"  # begins the file names of recipes that were only scored
@@ -20,34 +28,92 @@ def recipe_files(ensemble: Ensemble, scored: Ensemble) -> dict[str, Recipe]:
 
 
 def retraining_commands(
-    manifest: DetectorManifest | BpeManifest, ensemble: Ensemble, scored: Ensemble
+    manifest: DetectorManifest | BpeManifest,
+    ensemble: Ensemble,
+    folds: Sequence[Ensemble],
+    out: Path,
 ) -> str:
-    """A shell script for the folder of `recipe_files`."""
-    folds = manifest.measured["scored_folds"]
-    prefix = "" if scored.is_like(ensemble) else STAND_IN
-    source = "dicom ARCHIVE --labels LABELS" if ensemble.dataset.is_cut_out else "cdd-cesm CDD-CESM"
-    lines = [f"cemtrain import {source} --out data", f"for fold in {' '.join(map(str, folds))}; do"]
-    # First weights other than those of the exported runs were made for their fold.
-    origin_suffix = "" if scored.origins == ensemble.origins else "-$fold"
-    lines += [f"  {line}" for line in _trainings(scored, "$fold", prefix, origin_suffix)]
-    lines.append("done")
+    """A shell script to run in the bundle's folder `out`, which has the `recipe_files`."""
+    numbers = manifest.measured["scored_folds"]
+    prefix = "" if folds[0].is_like(ensemble) else STAND_IN
+    starts = _Starts(manifest, ensemble, out)
+    in_loop = [_trainings(fold, "$fold", prefix, starts) for fold in folds]
+    if all(commands == in_loop[0] for commands in in_loop):
+        lines = [f"for fold in {' '.join(map(str, numbers))}; do"]
+        lines += [*(f"  {command}" for command in in_loop[0]), "done"]
+    else:
+        lines = [
+            command.replace("$fold", str(number))
+            for number, commands in zip(numbers, in_loop, strict=True)
+            for command in commands
+        ]
     own_fold = "all" if ensemble.held_out_fold is None else str(ensemble.held_out_fold)
-    if prefix or ensemble.held_out_fold not in folds:
-        lines += _trainings(ensemble, own_fold)
+    if prefix or ensemble.held_out_fold not in numbers:
+        lines += _trainings(ensemble, own_fold, "", starts)
 
+    options = _export_options(manifest, ensemble)
+    if prefix:
+        options.append("--stand-ins")
+    validated = " ".join(f"runs/{prefix}recipe-*-{number}" for number in numbers)
+    lines += [
+        f"cemtrain export runs/recipe-*-{own_fold} --data data --out bundle \\",
+        f"  --validate-with {validated} \\",
+        f"  {shlex.join(options)}",
+    ]
+    source = "dicom ARCHIVE --labels LABELS" if ensemble.dataset.is_cut_out else "cdd-cesm CDD-CESM"
+    return "\n".join([f"cemtrain import {source} --out data", *starts.comments, *lines])
+
+
+class _Starts:
+    """Names the bundles that runs started from, and gathers comments on where they come from."""
+
+    def __init__(
+        self, manifest: DetectorManifest | BpeManifest, ensemble: Ensemble, out: Path
+    ) -> None:
+        self.comments: dict[str, None] = {}  # in order, and each once
+        self._own = {origin.sha256 for origin in ensemble.origins}
+        self._out = out.resolve()
+        self._key = TASKS[manifest.task]
+        released = released_bundle(self._key) / "manifest.json"
+        self._released = MANIFESTS.validate_json(released.read_bytes())
+        # The card of the next release is read where `released` and today's folders are no more.
+        self._is_a_release = manifest.name == self._released.name
+
+    def argument(self, origin: BundleOrigin) -> str:
+        """What follows `--start-from`."""
+        title = f"{origin.name} {origin.version}"
+        if not self._is_a_release:
+            if origin.sha256 == self._released.members[0].sha256:
+                self._note(f'"released" is {title}, which cemnode {__version__} carries.')
+                return "released"
+            if origin.folder and origin.folder.is_dir() and origin.folder != self._out:
+                return shlex.quote(os.path.relpath(origin.folder, self._out))
+        folder = f"{origin.name}-{origin.version}"
+        if origin.sha256 not in self._own:
+            folder += "-$fold"
+            self._note(f"{folder} is the bundle {title} that was trained without that fold.")
+        elif origin.name == self._released.name:
+            self._note(f"{folder} is models/{self._key} of the earlier release that has {title}.")
+        else:
+            self._note(f"{folder} is a copy of the bundle {title}.")
+        return folder
+
+    def _note(self, text: str) -> None:
+        self.comments[f"# {text}"] = None
+
+
+def _export_options(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> list[str]:
     scales = dict.fromkeys(f"{each.scale:g}" for each in manifest.test_time_augmentation)
     options = ["--name", manifest.name, "--version", manifest.version, "--scales", *scales]
     if isinstance(manifest, DetectorManifest):
         options += ["--fusion", f"{manifest.fusion.other_views:g}"]
-    elif manifest.calibration:
+    elif not manifest.calibration:
+        options.append("--no-calibrate-grades")
+    elif BORDERS_INHERITED not in manifest.measured["out_of_fold"]:
         options.append("--calibrate-grades")
     if manifest.intensity is not ensemble.recipes[0].intensity:
         options += ["--intensity", manifest.intensity]
-    if prefix:
-        options.append("--stand-ins")
-    validated = f"runs/{prefix}recipe-*-[{''.join(map(str, folds))}]"
-    export = f"cemtrain export runs/recipe-*-{own_fold} --validate-with {validated} --data data"
-    return "\n".join([*lines, f"{export} \\\n  --out bundle {shlex.join(options)}"])
+    return options
 
 
 def _files(ensemble: Ensemble) -> dict[str, Recipe]:
@@ -61,9 +127,7 @@ def _files(ensemble: Ensemble) -> dict[str, Recipe]:
     return files
 
 
-def _trainings(
-    ensemble: Ensemble, fold: str, prefix: str = "", origin_suffix: str = ""
-) -> list[str]:
+def _trainings(ensemble: Ensemble, fold: str, prefix: str, starts: _Starts) -> list[str]:
     """The `train` commands for one fold, or for `all`."""
     hold_out = "" if fold == "all" else f" --hold-out {fold}"
     members = iter(ensemble.runs)
@@ -78,6 +142,6 @@ def _trainings(
             command += "".join(f" {key} {' '.join(runs)}" for key, runs in sources.items())
             sources.clear()
             if origin := next(members).record.started_from_bundle:
-                command += f" --start-from {origin.name}-{origin.version}{origin_suffix}"
+                command += f" --start-from {starts.argument(origin)}"
         commands.append(command)
     return commands

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from cemnode.analysis.calibration import GradeCalibration
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
+from cemtrain.errors import DataError
 from cemtrain.evaluate.bpe import summary as bpe_summary
 from cemtrain.evaluate.detector import summary
-from cemtrain.evaluate.predictions import Detection, Grading, fused, with_interval
+from cemtrain.evaluate.predictions import Detection, Grading, fused
 from cemtrain.export import calibration
 
 RECOMBINED_KEPT = 0.999  # of held-out REC images; the rest would pass for mistagged LE
 LOWEST_LOW_ENERGY_LIMIT = 1
+BORDERS_INHERITED = "borders_are_inherited"  # a key among the figures
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class DetectorValidation:
         if self.draft.fusion.other_views:
             alone = self._accepted(self.raw)
             for key in ("breast_auroc", "aufroc_0.3"):
-                figures[f"{key}_unfused"] = with_interval(summary.MEASURES[key], alone)
+                figures[f"{key}_unfused"] = summary.MEASURES[key].estimate(alone)
         return figures
 
     @cached_property
@@ -76,24 +79,45 @@ class DetectorValidation:
 
 @dataclass(frozen=True)
 class BpeValidation:
-    """A draft manifest, and the raw gradings of each fold by weights that never saw it."""
+    """A draft manifest, and the raw gradings of each fold by weights that never saw it.
+
+    With `inherited` borders, new ones are placed if the folds allow it, and else those are kept.
+    """
 
     draft: BpeManifest
     raw: Sequence[Grading]
     calibrate_grades: bool
+    inherited: GradeCalibration | None = None
 
     @cached_property
     def gradings(self) -> list[Grading]:
-        """The gradings, if asked for under the borders of the other folds."""
-        if not self.calibrate_grades:
-            return list(self.raw)
-        return calibration.calibrated_by_other_folds(self.raw)
+        """The gradings under borders that their own fold did not help to place, if any."""
+        if self._fitted:
+            return self._fitted[1]
+        if self.inherited:
+            return [calibration.calibrated(grading, self.inherited) for grading in self.raw]
+        return list(self.raw)
 
     def manifest(self) -> BpeManifest:
-        """The draft, if asked for with its borders between grades."""
-        borders = calibration.calibrate_grades(self.raw) if self.calibrate_grades else None
+        """The draft with its borders between grades, if it gets any."""
+        borders = self._fitted[0] if self._fitted else self.inherited
         return self.draft.model_copy(update={"calibration": borders})
 
     def figures(self) -> dict[str, Any]:
         """The figures of the model card."""
-        return bpe_summary.headline(self.gradings)
+        figures = bpe_summary.headline(self.gradings)
+        if self.inherited and not self._fitted:
+            figures[BORDERS_INHERITED] = True
+        return figures
+
+    @cached_property
+    def _fitted(self) -> tuple[GradeCalibration, list[Grading]] | None:
+        if not (self.calibrate_grades or self.inherited):
+            return None
+        try:
+            borders = calibration.calibrate_grades(self.raw)
+            return borders, calibration.calibrated_by_other_folds(self.raw)
+        except DataError:
+            if self.calibrate_grades:
+                raise
+            return None

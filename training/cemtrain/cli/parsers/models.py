@@ -114,19 +114,20 @@ def _add_compare(commands: Commands) -> None:
     command.set_defaults(command=lazily("models.compare"))
 
 
-def _add_serving_options(command: argparse.ArgumentParser) -> None:
+def _add_serving_options(parser: argparse.ArgumentParser) -> None:
+    command = parser.add_argument_group(
+        "serving", "A fine-tuning's defaults are those of the bundle that it started from."
+    )
     command.add_argument(
         "--scales",
         type=float,
         nargs="+",
-        default=[1],
         help="test-time scales up to 1, each run both ways up (default: 1)",
     )
     command.add_argument(
         "--fusion",
         type=float,
         nargs="+",
-        default=[0],
         metavar="VIEWS",
         help="detector: how far, from 0 to 1, scores follow the breast's other views (default: 0)",
     )
@@ -137,6 +138,6 @@ def _add_serving_options(command: argparse.ArgumentParser) -> None:
     )
     command.add_argument(
         "--calibrate-grades",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="BPE: make each grade as frequent as in the readings",
     )
