@@ -48,13 +48,8 @@ def load_builders() -> dict[OutputKind, Callable[[Report], Iterable[Dataset]]]:
     """
     import highdicom as hd
 
-    from cemnode.reports import (
-        cad_report,
-        captures,
-        measurement_report,
-        presentation_state,
-        segmentation,
-    )
+    from cemnode.reports import captures, presentation_state, segmentation
+    from cemnode.reports.sr import cad_report, measurement_report
 
     # The first object that highdicom makes has it read its tables of the standard.
     hd.SOPClass("1.2", "1.2", 1, "1.2", SOP_CLASSES[OutputKind.SR], 1, "SR")

@@ -5,15 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 from highdicom import ko
 from pydicom import Dataset
 
-from cemnode.reports import cad_report, measurement_report, wording
+from cemnode.reports import wording
 from cemnode.reports.captures import capture
 from cemnode.reports.codes import dcm
-from cemnode.reports.document import header_and_content
 from cemnode.reports.identity import Edition, Series
 from cemnode.reports.kinds import Issued, NoteKind, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import Output, encode_outputs
 from cemnode.reports.render.sheets import with_margins, withdrawal_sheet
 from cemnode.reports.source import Reference, item
+from cemnode.reports.sr import cad_report, measurement_report
+from cemnode.reports.sr.document import header_and_content
 
 # Archives hide what this title rejects. What is rejected for quality they may go on showing.
 _REJECTION_TITLE = dcm("113037", "Rejected for Patient Safety Reasons")

@@ -353,7 +353,7 @@ def test_a_withdrawal_is_resent_in_the_kinds_that_a_destination_still_takes(node
 
 
 def test_an_output_that_cannot_be_built_leaves_the_study_undelivered(node, images, monkeypatch):
-    monkeypatch.setattr("cemnode.reports.cad_report._report", lambda *_: 1 / 0)
+    monkeypatch.setattr("cemnode.reports.sr.cad_report._report", lambda *_: 1 / 0)
     node.receive(*images)
     assert versions(node) == ["v1 Phantom1"]
     shown = detail(node, images[0])

@@ -11,12 +11,12 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 from cemnode.errors import StorageFault
 from cemnode.phantom.study import write_study
 from cemnode.pipeline.files import read_attributes
-from cemnode.reports import measurement_report
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import SOP_CLASSES, Issued, OutputKind, WithdrawalCause
 from cemnode.reports.outputs import OutputFailure, build_outputs, load_builders
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, Subject
+from cemnode.reports.sr import measurement_report
 from cemnode.reports.withdrawal import build_rejection_note, build_withdrawal
 from cemnode.reports.wording import in_brief
 from cemnode.study.position import MODIFIERS

@@ -50,7 +50,9 @@ def test_each_bpe_grade_has_the_code_of_its_level():
 
 
 def test_the_main_process_does_not_load_highdicom():
-    modules = modules_after("import cemnode.cli.serve, cemnode.cli.analyze, cemnode.cli.studies")
+    modules = modules_after(
+        "import cemnode.cli.serve, cemnode.cli.analyze, cemnode.cli.studies.one_study"
+    )
     assert {"highdicom", "pydicom.sr"}.isdisjoint(modules)
 
 

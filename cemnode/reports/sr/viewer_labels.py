@@ -13,9 +13,9 @@ from highdicom import sr
 
 from cemnode.reports import codes, wording
 from cemnode.reports.codes import PrivateCode, private
-from cemnode.reports.document import CONTAINS, container, tracking_identifier
 from cemnode.reports.marks import Polyline
 from cemnode.reports.report import Report
+from cemnode.reports.sr.document import CONTAINS, container, tracking_identifier
 from cemnode.study.header import Header
 
 ARROW_TOOL = "Cornerstone3DTools@^0.1.0:ArrowAnnotate"

@@ -16,7 +16,12 @@ from cemnode.analysis.manifest import Manifest
 from cemnode.analysis.results import Lesion, LesionType, StudyResult
 from cemnode.reports import codes, wording
 from cemnode.reports.codes import dcm, sct
-from cemnode.reports.document import (
+from cemnode.reports.identity import Edition, Series
+from cemnode.reports.kinds import OutputKind
+from cemnode.reports.marks import Mark, Polyline
+from cemnode.reports.report import Report
+from cemnode.reports.source import Reference, item
+from cemnode.reports.sr.document import (
     CONTAINS,
     INFERRED,
     MODIFIER,
@@ -28,11 +33,6 @@ from cemnode.reports.document import (
     library_entries,
     tracking_identifier,
 )
-from cemnode.reports.identity import Edition, Series
-from cemnode.reports.kinds import OutputKind
-from cemnode.reports.marks import Mark, Polyline
-from cemnode.reports.report import Report
-from cemnode.reports.source import Reference, item
 from cemnode.study.header import PRODUCT
 
 # CID 6014 has no term for enhancement. This is its code for a mass-like spot in one image.

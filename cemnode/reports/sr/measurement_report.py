@@ -14,9 +14,15 @@ from pydicom.uid import generate_uid
 
 from cemnode import __version__
 from cemnode.analysis.results import Bpe, Lesion, StudyResult
-from cemnode.reports import codes, viewer_labels, wording
+from cemnode.reports import codes, wording
 from cemnode.reports.codes import PrivateCode, dcm, private
-from cemnode.reports.document import (
+from cemnode.reports.identity import Edition, Series
+from cemnode.reports.kinds import OutputKind
+from cemnode.reports.marks import Mark, Polyline
+from cemnode.reports.report import Report
+from cemnode.reports.source import Reference
+from cemnode.reports.sr import viewer_labels
+from cemnode.reports.sr.document import (
     CONTAINS,
     INFERRED,
     MODIFIER,
@@ -27,11 +33,6 @@ from cemnode.reports.document import (
     library_entries,
     with_children,
 )
-from cemnode.reports.identity import Edition, Series
-from cemnode.reports.kinds import OutputKind
-from cemnode.reports.marks import Mark, Polyline
-from cemnode.reports.report import Report
-from cemnode.reports.source import Reference
 from cemnode.reports.wording import Heading
 from cemnode.study.header import PRODUCT, Header
 

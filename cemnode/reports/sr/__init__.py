@@ -1,0 +1,1 @@
+"""The Structured Reports, and what they share."""
