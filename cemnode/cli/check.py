@@ -17,7 +17,7 @@ from cemnode.config.peers import Destination
 from cemnode.errors import CemnodeError
 from cemnode.net.destinations import examine
 from cemnode.net.tls import server_context
-from cemnode.store.data_folder import NODE_FILES, TOKEN_FILE, check_store
+from cemnode.store.opening import NODE_FILES, TOKEN_FILE, check_store
 
 Check = Callable[[], str]  # says what it found, or raises what is wrong and how to fix it
 

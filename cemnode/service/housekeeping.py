@@ -6,7 +6,8 @@ import time
 from dataclasses import dataclass
 
 from cemnode.config import Config
-from cemnode.store.data_folder import Store, keep_reserve, release_reserve
+from cemnode.store.data_folder import Store
+from cemnode.store.opening import keep_reserve, release_reserve
 from cemnode.store.retention import BATCH
 
 LONGEST_PAUSE_SECONDS = 60
@@ -57,6 +58,6 @@ class Housekeeping:
         self.data.retention.sweep(YOUNGEST_SWEPT_SECONDS)
         if self.config.evaluation:
             self.data.retention.expire_outcomes(self.config.evaluation)
-        for spool in (self.data.images.spool, self.data.outbox.spool, self.data.exams.spool):
+        for spool in self.data.spools:
             spool.remove_drafts(YOUNGEST_SWEPT_SECONDS + self.config.limits.idle_seconds)
         self._swept_at = time.monotonic()

@@ -203,8 +203,7 @@ class Retention:
             self.received.remove(name)
         for name in removal.output_files:
             self.results.remove(name)
-        for name in removal.exams.crop_files:
-            self.crops.remove(name)
+        removal.exams.remove_files(self.crops)
 
 
 def _kept_before(settings: EvaluationSettings) -> float:

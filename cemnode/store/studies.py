@@ -9,10 +9,11 @@ from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
 from cemnode.errors import CemnodeError
-from cemnode.reports.kinds import NoteKind
+from cemnode.reports.kinds import NoteKind, WithdrawalCause
 from cemnode.store.audit import Action, record
 from cemnode.store.disputes import describe, reassess
 from cemnode.store.evaluation.keeping import ExamChange, Keeping
+from cemnode.store.evaluation.rows import locked_exam
 from cemnode.store.history import History, history_of, is_silenced, memory_of
 from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
@@ -105,8 +106,12 @@ class Studies:
         return memory.inputs is not None and not memory.is_forgotten
 
     def request(self, uid: str, request: Request, by: str) -> None:
-        """Have the running node take up the study at once."""
+        """Have the running node take up the study at once.
+
+        A kept exam is withdrawn here and now, so that no export has it while the node is down.
+        """
         with self.database.write() as session:
+            keeping = Keeping(self.database, session)
             study = known(session, uid)
             has_result = study.is_kept or history_of(session, study).versions
             if request is Request.WITHDRAW and not has_result:
@@ -116,6 +121,9 @@ class Studies:
             reopen(study, request)
             wish = "withdraw" if request is Request.WITHDRAW else f"analyse {request}"
             record(session, uid, Action.REQUESTED, f"{wish}, by {by}")
+            if request is Request.WITHDRAW and (exam := locked_exam(session, uid)):
+                keeping.withdraw(exam, WithdrawalCause.ADMIN)
+        keeping.remove_files(self.crops)
 
     def is_withdrawn(self, uid: str) -> bool:
         """Whether a withdrawal is in force for this study, be it deleted or not."""
@@ -193,8 +201,7 @@ class Studies:
             if conclusion.exam:
                 keeping.follow(current, conclusion.exam)
             record(session, study.uid, Action.ANALYSED, str(conclusion))
-        for name in keeping.crop_files:
-            self.crops.remove(name)
+        keeping.remove_files(self.crops)
         return True
 
 

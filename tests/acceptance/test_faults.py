@@ -20,7 +20,8 @@ from benchmarks.fault_run import fault_run
 from benchmarks.traffic import CountingPacs, family, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
-from cemnode.store.data_folder import keep_reserve, open_store
+from cemnode.store.data_folder import open_store
+from cemnode.store.opening import keep_reserve
 from cemnode.store.sql.tables import Lease
 from tests.support.images import changed
 from tests.support.peers import LOOPBACK, free_port, serve, storescu, wait_for, write_config

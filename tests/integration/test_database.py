@@ -8,8 +8,9 @@ from sqlalchemy.exc import OperationalError
 from cemnode.config import NodeSettings
 from cemnode.console.monitoring import why_not_ready
 from cemnode.errors import CemnodeError
-from cemnode.store.data_folder import check_store, existing_store, open_store
+from cemnode.store.data_folder import existing_store, open_store
 from cemnode.store.leases import Leases
+from cemnode.store.opening import check_store
 from cemnode.store.sql import schema
 from cemnode.store.sql.tables import Base
 from tests.support.images import REC, tiny

@@ -3,6 +3,8 @@
 import csv
 import json
 import stat
+import subprocess
+import sys
 from dataclasses import fields
 from datetime import date
 
@@ -134,6 +136,17 @@ def test_a_withdrawn_study_is_left_out_with_its_reason(site):
     (study,) = tables["studies"]
     assert (study["included"], study["left_out"], study["score"]) == ("False", "withdrawn", "")
     assert tables["breasts"] == tables["lesions"] == []
+
+
+def test_listing_studies_loads_no_models_and_no_evaluation(site):
+    code = f"""
+import sys
+from cemnode.cli.main import main
+main(["studies", "list", "--config", {str(site.path)!r}])
+print(*sys.modules)"""
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "STUDY UID" in said.stdout
+    assert not {"cv2", "werkzeug", "cemnode.store.evaluation"} & set(said.stdout.split())
 
 
 def test_an_export_replaces_no_other_file_and_needs_the_table(site, tmp_path):

@@ -212,6 +212,7 @@ def test_a_withdrawal_holds_until_the_study_is_reprocessed(open_node, images, ha
     else:
         expire_files(node)
         node.data.retention.withdraw_exam(UID, "me")
+    assert (exam_of(node).state, crop_files(node)) == ("withdrawn", [])
     send(node, *images, retaken(images[1]))
     exam = exam_of(node)
     assert (exam.state, exam.breasts, exam.reviews, crop_files(node)) == ("withdrawn", {}, (), [])

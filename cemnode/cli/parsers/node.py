@@ -43,12 +43,12 @@ def _add_files(commands: Commands) -> None:
 
 def _add_studies(commands: Commands) -> None:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
-        command = commands.add(name, summary, f"studies.{name}_study")
+        command = commands.add(name, summary, f"studies.one_study.{name}_study")
         command.add_argument("uid", metavar="UID", help="the Study Instance UID")
         command.add_argument("--json", action="store_true")
         return command
 
-    command = commands.add("list", "list studies, newest first", "studies.list_studies")
+    command = commands.add("list", "list studies, newest first", "studies.listing.list_studies")
     command.add_argument(
         "words", nargs="*", metavar="WORD", help="of a name, ID, accession or date"
     )

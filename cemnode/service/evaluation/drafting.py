@@ -101,7 +101,7 @@ def kept_models(models: Models) -> ModelPair:
 def _kept_model(bundle: Bundle) -> KeptModel:
     manifest = bundle.manifest
     return KeptModel(
-        hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:32],
+        hashlib.sha256(manifest.model_dump_json(exclude_unset=True).encode()).hexdigest()[:32],
         manifest.name,
         manifest.version,
         manifest.threshold if isinstance(manifest, DetectorManifest) else None,

@@ -21,6 +21,7 @@ from cemnode.evaluation.exams import Exam, ExamState, Review, Shadow
 from cemnode.evaluation.outcomes import KeptOutcome, Window, with_outcomes
 from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.store.evaluation import rows
+from cemnode.store.opening import SECRET_FILE
 from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import (
@@ -33,7 +34,6 @@ from cemnode.store.sql.evaluation_tables import (
 )
 from cemnode.study.roles import Role
 
-SECRET_FILE = "secret"
 _PAGE = 200
 _COLUMNS = (
     *(ExamRow.id, ExamRow.state, ExamRow.refused, ExamRow.digests, ExamRow.statistics),

@@ -14,6 +14,7 @@ from cemnode.evaluation.exams import ExamState, KeptModel, RefusedView
 from cemnode.reports.kinds import WithdrawalCause
 from cemnode.store.evaluation import rows
 from cemnode.store.history.inputs import Inputs
+from cemnode.store.spool import Spool
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import Crop, ExamDetail, ExamRow, ReviewRow, ShadowRow
 from cemnode.store.sql.tables import Study, hashed
@@ -64,7 +65,7 @@ class ExamChange:
 
 @dataclass
 class Keeping:
-    """Changes exams within one transaction. `crop_files` must be deleted after its commit."""
+    """Changes exams within one transaction. Call `remove_files` after its commit."""
 
     database: Database
     session: Session
@@ -100,6 +101,11 @@ class Keeping:
         for table in (ReviewRow, ExamDetail):
             self.session.execute(delete(table).filter_by(exam_id=exam.id))
         self.session.delete(exam)
+
+    def remove_files(self, spool: Spool) -> None:
+        """Delete the crops whose rows the transaction has deleted."""
+        for name in self.crop_files:
+            spool.remove(name)
 
     def _correct(self, exam: ExamRow, change: ExamChange) -> None:
         draft = change.draft

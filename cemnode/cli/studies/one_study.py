@@ -1,10 +1,11 @@
-"""`cemnode studies`. It works on the database, whether or not a node runs."""
+"""The commands that show or steer one study."""
 
 import argparse
 import json
 from collections.abc import Callable, Iterator
 
 from cemnode.analysis.results import NOTICE
+from cemnode.cli.studies import CLOCK
 from cemnode.cli.terminal import acting_user, confirm, plain, print_table, will_ask
 from cemnode.config import Config, read_config
 from cemnode.errors import CemnodeError
@@ -12,27 +13,8 @@ from cemnode.reports import wording
 from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
 from cemnode.store.sql.tables import Request
-from cemnode.store.states import State
 
-CLOCK = "%Y-%m-%d %H:%M:%S"
 FILES_ARE_GONE = "The study's files are past their retention"
-
-
-def list_studies(arguments: argparse.Namespace) -> int:
-    """Print the studies that fit a search."""
-    state = State(arguments.state) if arguments.state else None
-    words = " ".join(arguments.words)
-    with existing_store(read_config(arguments.config).node) as data:
-        lines = data.catalogue.search(words, state, arguments.limit, arguments.offset)
-    if arguments.json:
-        print(json.dumps([line.model_dump(mode="json") for line in lines], indent=2))
-        return 0
-    rows = [
-        (f"{s.last_received:{CLOCK}}", s.state, s.patient_name, s.patient_id, s.accession, s.uid)
-        for s in lines
-    ]
-    print_table([("LAST IMAGE", "STATE", "PATIENT", "ID", "ACCESSION", "STUDY UID"), *rows])
-    return 0
 
 
 def show_study(arguments: argparse.Namespace) -> int:
