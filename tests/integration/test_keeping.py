@@ -246,6 +246,30 @@ def test_what_comes_after_the_files_have_gone(open_node, images, arrival, state,
     expire_files(node)
 
 
+def test_a_study_that_comes_again_keeps_the_result_that_it_had_at_its_time(open_node, images):
+    node = open_node()
+    send(node, *images)
+    before = exam_of(node)
+    expire_files(node)
+    send(node, *images)
+    assert exam_of(node) == before
+    node.data.studies.request(UID, Request.AGAIN, "me")
+    node.settle()
+    assert exam_of(node).version == 3
+
+
+def test_a_settled_correction_ends_a_withdrawal(open_node, images):
+    node = open_node()
+    send(node, images[1], images[3])
+    node.data.studies.request(UID, Request.WITHDRAW, "me")
+    node.settle()
+    send(node, changed(on_other_side(images[1]), AccessionNumber="A2"))
+    assert exam_of(node).state == "withdrawn"
+    node.data.disputes.resolve(UID, "later", "me")
+    node.settle()
+    assert (exam_of(node).state, set(exam_of(node).breasts)) == ("complete", {"L"})
+
+
 def test_corrections_reach_an_exam_after_the_table_is_removed(open_node, images):
     node = open_node()
     send(node, *images)

@@ -112,17 +112,19 @@ class Keeping:
         earlier = Inputs.model_validate_json(self._detail(exam).inputs)
         inputs = draft.inputs if draft and draft.inputs else Inputs()
         is_disproved = inputs.disprove(earlier, change.rejected)
-        if exam.withdrawal == WithdrawalCause.ADMIN:
-            is_corrected = is_disproved or not inputs.has_order_of(earlier)
-            if not (draft and draft.inputs and (is_corrected or change.is_reprocessed)):
-                return
+        # A study that comes again after retention may get a version though nothing has changed.
+        is_reissued = change.is_reprocessed or bool(draft and draft.version and exam.has_files)
+        is_corrected = is_disproved or not inputs.has_order_of(earlier)
+        is_lifted = draft and draft.inputs and (is_corrected or is_reissued)
+        if exam.withdrawal == WithdrawalCause.ADMIN and not is_lifted:
+            return
         # After retention, what comes may be a small part of what the exam was made from.
         is_whole = exam.has_files or all(
             old.uid in change.rejected or any(map(old.is_of, (*inputs.views, *(inputs.gaps or ()))))
             for old in earlier.views
         )
         if draft and is_whole and (draft.inputs or not (exam.pictures or exam.withdrawal)):
-            is_new = draft.version or change.is_refreshed or exam.withdrawal or not draft.inputs
+            is_new = is_reissued or change.is_refreshed or exam.withdrawal or not draft.inputs
             if is_new or inputs.differ_from(earlier, change.rejected):
                 self._replace(exam, draft)
             else:
