@@ -65,6 +65,7 @@ def test_an_import_can_be_repeated_and_corrected(site, database):
     site.give(["0077123,L,2025-01-10,benign"])
     assert site.outcomes() == {"1.2.1": {"L": "benign"}}
     assert "--replace" in site.give(["77123,R,2025-01-10,benign"])
+    site.give(["77123,R,2025-01-10,benign", "77123,L,2025-01-10,wibble"], "--replace", status=2)
     assert site.outcomes() == {"1.2.1": {"L": "benign", "R": "benign"}}
     site.give(["77123,R,2025-01-10,benign"], "--replace")
     keep_exam(site.data, "1.2.3", patient_id="00555")

@@ -81,6 +81,15 @@ def test_defaults_are_loopback_and_a_folder_beside_the_file(tmp_path):
     assert (node.host, node.data_dir) == ("127.0.0.1", tmp_path / "data")
 
 
+def test_a_viewer_link_quotes_what_a_sender_chose():
+    url = "https://pacs.example/view?study={study_uid}&id={patient_id}"
+    link = Config(evaluation={"viewer_url": url}).evaluation.viewer_link("1.2", "", "a&b={c}/")
+    assert link == "https://pacs.example/view?study=1.2&id=a%26b%3D%7Bc%7D%2F"
+    for wrong in ("JavaScript:go({study_uid})", "https://pacs.example/{name}", "/{study_uid}"):
+        with pytest.raises(ValueError, match="viewer_url"):
+            Config(evaluation={"viewer_url": wrong})
+
+
 def test_a_file_saved_on_windows(tmp_path):
     assert read(tmp_path, "[node]\r\nport = 104\r\n", "utf-8-sig").node.port == 104
 

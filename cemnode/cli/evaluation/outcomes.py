@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from cemnode.cli.terminal import acting_user, plain
 from cemnode.config import read_config
 from cemnode.config.evaluation import EvaluationSettings
+from cemnode.errors import CemnodeError
 from cemnode.evaluation.exams import Exam
 from cemnode.evaluation.outcomes import Fit, KeptOutcome, Matcher
 from cemnode.evaluation.sheets.identifiers import IdIndex
@@ -51,6 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
     config = read_config(arguments.config)
     settings = config.require_evaluation()
     sheet = read_outcomes(arguments.sheet, SheetOptions.from_arguments(arguments))
+    if arguments.replace and sheet.problems and not arguments.dry_run:
+        raise CemnodeError(
+            "--replace would delete outcomes for which a row cannot be read, so nothing was "
+            f"stored; --dry-run lists those rows, of which the first is {plain(sheet.problems[0])}"
+        )
     report = Report(problems=sheet.problems, notes=sheet.notes)
     with existing_store(config.node) as data:
         exams = data.exams.load(settings)
