@@ -47,8 +47,8 @@ class Backfill:
     orthanc: Orthanc
     spare_bytes: float  # of disk, kept for live studies
     dry_run: bool
-    is_silent: bool  # exams are kept, and no result is issued
-    again: bool  # also the studies that are done
+    is_silent: bool = False  # exams are kept, and no result is issued
+    again: bool = False  # also the studies that are done
 
     def one_study(self, orthanc_id: str, uid: str) -> str:
         """Send one study through the node. Returns an `Outcome`, or the study's state."""
