@@ -85,6 +85,7 @@ def main(count=50_000):
     with tempfile.TemporaryDirectory() as folder:
         settings = {
             "node": {"port": 0, "data_dir": Path(folder)},
+            "sources": [{"ae_title": "MODALITY"}],
             "console": {"port": 0, "password": PASSWORD},
             "limits": {"workers": 1},
             "evaluation": {"keep_days": "inf"},
