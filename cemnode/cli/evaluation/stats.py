@@ -20,8 +20,10 @@ from cemnode.evaluation.figures.report import Report, report
 from cemnode.evaluation.pseudonyms import Secrets
 from cemnode.evaluation.svg import is_own
 from cemnode.store.data_folder import existing_store
+from cemnode.store.evaluation.exams import without_collection
 
 
+@without_collection()
 def run(arguments: argparse.Namespace) -> int:
     """Print the figures. Drift is always that of all exams."""
     config = read_config(arguments.config)

@@ -16,7 +16,7 @@ from cemnode.evaluation.drift.shifts import LEAST_EXAMS
 from cemnode.evaluation.figures import tables
 from cemnode.evaluation.figures.cohort import Cohort, Grouping, Selection
 from cemnode.evaluation.figures.plots import plots
-from cemnode.evaluation.figures.report import Report, report
+from cemnode.evaluation.figures.report import report
 from cemnode.evaluation.figures.shadows import comparisons
 from cemnode.evaluation.pseudonyms import Secrets
 from cemnode.store.evaluation.exams import without_collection
@@ -40,10 +40,6 @@ def figure_pages(context: Context) -> Blueprint:
             reveal([cohort.exams[int(cohort.selected.argmax())].study_uid])
         return cohort
 
-    def chosen_report() -> Report:
-        with without_collection():
-            return report(chosen_cohort())
-
     @pages.app_context_processor
     def banner() -> dict[str, Any]:
         def alerts() -> list[tuple[str, str]]:
@@ -54,8 +50,11 @@ def figure_pages(context: Context) -> Blueprint:
         return {"alerts": alerts}
 
     @pages.get("/figures")
+    @without_collection()
     def overview() -> str:
-        figures = chosen_report()
+        cohort = chosen_cohort()
+        figures = report(cohort)
+        watch.alerts(BANNER_PATIENCE, cohort.exams)
         return render_template(
             "figures/overview.html",
             report=figures,
@@ -65,10 +64,12 @@ def figure_pages(context: Context) -> Blueprint:
         )
 
     @pages.get("/figures/<name>.svg")
+    @without_collection()
     def plot(name: str) -> Response:
-        return _download(plots(chosen_report()), name)
+        return _download(plots(report(chosen_cohort())), name)
 
     @pages.get("/figures/shadows/<name>")
+    @without_collection()
     def disagreements(name: str) -> str:
         comparison = comparisons(chosen_cohort()).get(name) or abort(404)
         start = max(0, request.args.get("start", 0, type=int))
@@ -84,6 +85,7 @@ def figure_pages(context: Context) -> Blueprint:
         )
 
     @pages.get("/drift")
+    @without_collection()
     def drift() -> str:
         found = watch.look()
         return render_template(

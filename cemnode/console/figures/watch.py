@@ -26,21 +26,22 @@ class DriftWatch(Collector):
         self._due = 0.0
         self._kinds: Counter[str] | None = None
 
-    def alerts(self, patience: float) -> Counter[str] | None:
+    def alerts(self, patience: float, exams: Sequence[Exam] | None = None) -> Counter[str] | None:
         """The number of alerts of each kind, or None if the exams have not been read yet.
 
         A look that takes over `patience` seconds goes on alone, and the last count stands.
+        `exams` are all the kept ones, if the caller has just read them.
         """
         if time.monotonic() >= self._due and self._looking.acquire(blocking=False):
-            thread = threading.Thread(target=self._look_alone, name="drift", daemon=True)
+            thread = threading.Thread(target=self._look_alone, args=[exams], daemon=True)
             thread.start()
             thread.join(patience)
         return self._kinds
 
-    def look(self) -> Drift:
+    def look(self, exams: Sequence[Exam] | None = None) -> Drift:
         """Look now."""
         began = time.thread_time()
-        drift = Drift(self._load())
+        drift = Drift(self._load() if exams is None else exams)
         self._kinds = Counter(alert.kind for alert in drift.alerts)
         self._due = time.monotonic() + REST * (time.thread_time() - began)
         return drift
@@ -54,9 +55,9 @@ class DriftWatch(Collector):
                 gauge.add_metric([kind], kinds[kind])
             yield gauge
 
-    def _look_alone(self) -> None:
+    def _look_alone(self, exams: Sequence[Exam] | None) -> None:
         try:
             with suppress(SQLAlchemyError):  # `cemnode_ready` tells of that
-                self.look()
+                self.look(exams)
         finally:
             self._looking.release()

@@ -1,10 +1,13 @@
 """Which exams count for a model: the chosen ones that it scored, of patients that it never saw."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 from functools import cached_property
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -81,8 +84,8 @@ class Cohort:
         # Exams without a Patient ID cannot be told to be of one patient.
         self._patients = _coded(exam.patient_id or exam.study_uid for exam in exams)[1]
         self.breasts = Breasts.of(exams, self._patients)
-        self.detectors = self.scorers(exam.detector for exam in exams)
-        self.classifiers = self.scorers(exam.classifier for exam in exams)
+        self.detectors = self.scorers(map(attrgetter("detector"), exams))
+        self.classifiers = self.scorers(map(attrgetter("classifier"), exams))
         self.detector = _chosen(self.detectors, selection.detector)
         self.classifier = _chosen(self.classifiers, selection.classifier)
 
@@ -130,7 +133,7 @@ class Cohort:
         if grouping is Grouping.SCANNER:
             return _grouped(*_coded(exam.scanner or UNKNOWN_SCANNER for exam in self.exams), str)
         if grouping is Grouping.MONTH:
-            days, codes = _coded(exam.day for exam in self.exams)
+            days, codes = _coded(map(attrgetter("day"), self.exams))
             months, of_days = _coded(f"{day:%Y-%m}" for day in days)
             return _grouped(months, of_days[codes], str)
         if grouping is Grouping.READERS_BPE:
@@ -157,8 +160,8 @@ class Cohort:
 
 def _coded(values: Iterable[Any]) -> tuple[list[Any], NDArray[np.int_]]:
     """The distinct values, and the position of each value among them."""
-    codes: dict[Any, int] = {}
-    positions = np.array([codes.setdefault(value, len(codes)) for value in values], int)
+    codes: dict[Any, int] = defaultdict(count().__next__)
+    positions = np.fromiter(map(codes.__getitem__, values), int)
     return list(codes), positions
 
 

@@ -14,7 +14,7 @@ from cemnode.evaluation.roc import Truth
 
 def flow(cohort: Cohort) -> dict[str, Any]:
     """An exam is left out for the first reason that holds, so the counts add up."""
-    states = np.array([exam.state.value for exam in cohort.exams], str)
+    states = np.array([exam.state for exam in cohort.exams], object)
     unseen, of_others = _by_detector(cohort)
     reasons = {
         "withdrawn": states == ExamState.WITHDRAWN,

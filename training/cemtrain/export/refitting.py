@@ -84,6 +84,7 @@ def results_in_words(manifest: DetectorManifest | BpeManifest, fitted: Refit) ->
     table = {
         title: dict(zip(columns, row.values(), strict=True))
         for title, row in fitted.comparison.items()
+        if row["Difference"]["value"] is not None
     }
     return [
         f"{fitted.change} That was fitted on {len(fitted.cases)} views of {patients} patients, who "
@@ -109,7 +110,6 @@ def _refit_threshold(
             f"some without; of patients that the detector never saw there are {truth.sum()} with "
             f"and {(~truth).sum()} without"
         )
-    # A little lower, as the node's score of the same breast may differ in its last digits.
     threshold = math.floor(target_threshold(truth, scores) * 1e4) / 1e4
     if not threshold:
         raise DataError("the detector sees nothing in many of these cancers; fine-tune it instead")
