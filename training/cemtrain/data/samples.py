@@ -18,6 +18,7 @@ from cemtrain.data.lesions import filled, lesions_of
 from cemtrain.data.pictures import read_channels
 from cemtrain.errors import DataError
 
+MIN_IOU = 0.1  # from which a box finds a lesion
 MAX_LESIONS = 15  # per image; any more count as one
 
 Side = Annotated[int, Field(ge=64, le=4096)]

@@ -6,24 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from sklearn.metrics import recall_score, roc_auc_score
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import box_iou
 
+from cemnode.evaluation import agreement, roc
 from cemtrain.data.batch import Batch
-from cemtrain.data.samples import Sample
+from cemtrain.data.samples import MIN_IOU, Sample
 from cemtrain.engine.hardware import mixed_precision
 from cemtrain.engine.recipe import Recipe
 from cemtrain.models.bpe.losses import consensus
 from cemtrain.models.network import Network
 
-HIT_IOU = 0.1
-
 
 @torch.no_grad()
 def validate(network: Network, samples: Sequence[Sample], recipe: Recipe) -> dict[str, float]:
-    """The figures of one plain pass, by their names in `curves.csv`. NaN where undefined."""
+    """The figures of one plain pass, by their names in `curves.csv`, that the labels allow."""
     if not samples:
         return {}
     device = next(network.parameters()).device
@@ -54,7 +52,7 @@ def _strongest(outputs: dict[str, Tensor], batch: Batch) -> Tensor:
 
 
 def _detection_figures(strongest: Tensor, samples: Sequence[Sample]) -> dict[str, float]:
-    scores, overlaps = strongest.unbind(dim=1)
+    scores, overlaps = strongest.nan_to_num().unbind(dim=1)
     malignant = torch.tensor([sample.case.pathology == "malignant" for sample in samples])
     outlined = torch.tensor([bool(sample.lesions.any()) for sample in samples])
     breasts = defaultdict(list)
@@ -62,20 +60,19 @@ def _detection_figures(strongest: Tensor, samples: Sequence[Sample]) -> dict[str
         breasts[sample.case.breast].append(index)
     truth = [bool(malignant[views].any()) for views in breasts.values()]
     highest = [float(scores[views].max()) for views in breasts.values()]
-    return {
-        "validation_loss": float(F.binary_cross_entropy(scores.nan_to_num(), malignant.float())),
-        "breast_auroc": roc_auc_score(truth, np.nan_to_num(highest))
-        if len(set(truth)) == 2
-        else math.nan,
-        "strongest_box_hits": float((overlaps[malignant & outlined] >= HIT_IOU).float().mean()),
+    figures = {
+        "validation_loss": float(F.binary_cross_entropy(scores, malignant.float())),
+        "breast_auroc": roc.auroc(np.array(truth), np.array(highest)),
+        "strongest_box_hits": float((overlaps[malignant & outlined] >= MIN_IOU).float().mean()),
     }
+    return {name: value for name, value in figures.items() if not math.isnan(value)}
 
 
 def _bpe_figures(scores: Tensor, votes: Tensor) -> dict[str, float]:
     truth = consensus(votes)
-    grades = scores.argmax(dim=1)
+    counts = agreement.count_grades(truth.numpy(), scores.argmax(dim=1).numpy())
     return {
         "validation_loss": float(F.nll_loss(scores.clamp(min=1e-6).log(), truth)),
-        "accuracy": float((grades == truth).float().mean()),
-        "balanced_accuracy": recall_score(truth, grades, labels=truth.unique(), average="macro"),
+        "accuracy": float(counts.trace() / counts.sum()),
+        "balanced_accuracy": float(agreement.balanced_accuracy(counts)),
     }

@@ -18,8 +18,8 @@ from cemnode.analysis.results import Bpe
 from cemnode.imaging.frame import Shape
 from cemtrain.data.dataset import Case, is_box
 from cemtrain.data.lesions import filled, lesion_boxes
+from cemtrain.data.samples import MIN_IOU
 
-MIN_IOU = 0.1  # from which a box finds a lesion
 DICE_SHAPE = (512, 512)
 
 
