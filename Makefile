@@ -7,9 +7,10 @@ APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive
 INSTALL = $(APT) update && $(APT) install -y --no-install-recommends
 PEERS := /usr/bin/storescu /usr/bin/dciodvfy /usr/bin/DicomSRValidator /usr/share/java/pixelmed.jar \
 	/usr/sbin/Orthanc /usr/share/orthanc/plugins/libOrthancDicomWeb.so /usr/bin/chromium \
-	/usr/lib/postgresql/*/bin/initdb /usr/bin/strace /usr/bin/pgrep /usr/bin/openssl /sbin/ip
+	/usr/lib/postgresql/*/bin/initdb /usr/bin/strace /usr/bin/pgrep /usr/bin/openssl /sbin/ip \
+	/usr/sbin/nginx
 PACKAGES := dcmtk dicom3tools pixelmed-apps libpixelmed-java default-jre-headless \
-	orthanc orthanc-dicomweb chromium postgresql strace procps openssl iproute2
+	orthanc orthanc-dicomweb chromium postgresql strace procps openssl iproute2 nginx
 OHIF_VERSION ?= 3.13.2
 OHIF := $(VENV)/ohif-$(OHIF_VERSION)
 export CEMNODE_OHIF := $(OHIF)/package/dist
