@@ -49,19 +49,19 @@ def sharpened(picture, factor):
     return np.where(tissue, changed.round().clip(1, 255), picture).astype(np.uint8)
 
 
-def measure_images(dataset):
-    """The statistics of each image, by change and name."""
-    return {
-        change: {
-            case.name: image_statistics(
-                Condition(noise=noise, detector=(0, 0))
-                .channels(case, sharpened(dataset.picture(case.recombined), sharpness), None)
-                .recombined
-            )
-            for case in dataset.cases
-        }
-        for change, (noise, sharpness) in CHANGES.items()
-    }
+def measure_images(dataset, kept):
+    """The statistics of each image, by change and name. The file `kept` spares a repeat."""
+    statistics = json.loads(kept.read_text()) if kept.exists() else {}
+    for change, (noise, sharpness) in CHANGES.items():
+        if change not in statistics:
+            condition = Condition(noise=noise, detector=(0, 0))
+            own = statistics[change] = {}
+            for case in dataset.cases:
+                picture = sharpened(dataset.picture(case.recombined), sharpness)
+                breast = condition.channels(case, picture, None).recombined
+                own[case.name] = image_statistics(breast)
+            kept.write_text(json.dumps(statistics))
+    return statistics
 
 
 def exams_of(dataset, statistics, scanner):
@@ -105,9 +105,7 @@ def delays(random, usual, changed, earlier):
 
 def main(data, kept):
     dataset = CaseSet.load(data)
-    if not kept.exists():
-        kept.write_text(json.dumps(measure_images(dataset)))
-    statistics = json.loads(kept.read_text())
+    statistics = measure_images(dataset, kept)
     pools = {change: exams_of(dataset, statistics[change], "1") for change in CHANGES}
     usual = pools.pop(UNCHANGED)
     pools["The second scanner"] = exams_of(dataset, statistics[UNCHANGED], "2")

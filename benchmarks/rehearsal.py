@@ -29,7 +29,7 @@ from cemnode.cli.serve import running
 from cemnode.config import read_config
 from cemnode.evaluation.exams import Grade, Pathology, Region
 from cemnode.evaluation.intervals import proportion, proportion_difference
-from cemnode.evaluation.roc import auroc
+from cemnode.evaluation.roc import auroc, target_threshold
 from cemnode.spreadsheet import write_csv
 from cemnode.store.data_folder import existing_store
 from cemtrain.cli import main as cemtrain
@@ -43,6 +43,7 @@ SEVERITY = [pathology.value for pathology in Pathology]
 # Twice the noise, half the sharpness, a flatter window and larger pixels.
 OTHER_SCANNER = Condition(noise=2, window_width=1.45, detector=(0, 0), spacing_mm=0.2)
 OTHER_SHARPNESS = 0.5
+HALVINGS = 1000
 
 
 def run(program, *words):
@@ -82,53 +83,56 @@ class Site:
         """Send each patient's images, review them as the data set has it, and import outcomes."""
         config = self.configured()
         sheet = self.folder / "pathology.csv"
-        if sheet.exists():
-            return
-        rows = [["Patient ID", "Side", "Date", "Pathology"]]
-        reviews = []
-        with running(read_config(config[1])) as (node, _):
-            for number, cases in enumerate(patients):
-                day = DAYS[number % 2]
-                images = {}
-                for case in cases:
-                    picture = sharpened(dataset.picture(case.recombined), sharpness)
-                    (images[case.name],) = condition.images(case, picture, None)
-                    images[case.name].StudyDate = day.replace("-", "")
-                stand_ins.send(list(images.values()), node.port)
-                first = images[cases[0].name]
-                for side in {case.side for case in cases}:
-                    rows.append(
-                        [first.PatientID, side, day, worst(c for c in cases if c.side == side)]
-                    )
-                uids = {images[case.name].SOPInstanceUID: case for case in cases}
-                reviews.append((first.StudyInstanceUID, uids))
-            stand_ins.await_kept(node.data, 60 * len(patients))
-            for study_uid, cases in reviews:
-                review(node.data, study_uid, cases, dataset, condition)
-        write_csv(sheet, rows)
+        if not sheet.exists():
+            rows = [["Patient ID", "Side", "Date", "Pathology"]]
+            with running(read_config(config[1])) as (node, _):
+                studies = []
+                for number, cases in enumerate(patients):
+                    day = DAYS[number % 2]
+                    images = [image_of(dataset, case, condition, sharpness, day) for case in cases]
+                    if not node.data.exams.has(images[0].StudyInstanceUID):
+                        stand_ins.send(images, node.port)
+                    for side in {case.side for case in cases}:
+                        pathology = worst(case for case in cases if case.side == side)
+                        rows.append([images[0].PatientID, side, day, pathology])
+                    uids = [image.SOPInstanceUID for image in images]
+                    by_uid = dict(zip(uids, cases, strict=True))
+                    studies.append((images[0].StudyInstanceUID, by_uid))
+                stand_ins.await_kept(node.data, 60 * len(patients))
+                for study_uid, cases in studies:
+                    review(node.data, study_uid, cases, dataset, condition)
+            write_csv(sheet, rows)
         run(cemnode, "outcomes", "import", sheet, *config)
 
     def breasts(self, shadow=""):
-        """By half: the patient, truth, score and mark of each breast, live or under a shadow."""
+        """Each breast's live result, or that of the shadow that learned from the other half."""
         config = read_config(self.configured()[1])
         with existing_store(config.node) as data:
             exams = data.exams.load(config.evaluation)
-        halves = [[], []]
+        rows = []
         for exam in sorted(exams, key=lambda exam: exam.patient_id):
             half = DAYS.index(str(exam.day))
-            result = exam.shadows[f"{shadow}-{1 - half}"] if shadow else exam
+            result = exam.shadows[f"{shadow}-{1 - half}"] if shadow and exam.breasts else exam
             for side, outcome in sorted(exam.outcomes.items()):
-                breast = result.breasts[side]
-                is_cancer = outcome is Pathology.MALIGNANT
-                halves[half].append((exam.patient_id, is_cancer, breast.score, breast.marks > 0))
-        return halves
+                score, marks, *_ = result.breasts.get(side, (0, 0))  # a refusal is a miss
+                rows.append((exam.patient_id, half, outcome is Pathology.MALIGNANT, score, marks))
+        return np.rec.fromrecords(rows, names="patient,half,truth,score,marks")
+
+
+def image_of(dataset, case, condition, sharpness, day):
+    (image,) = condition.images(case, sharpened(dataset.picture(case.recombined), sharpness), None)
+    image.StudyDate = day.replace("-", "")
+    return image
 
 
 def review(data, study_uid, cases, dataset, condition):
     """The outlines are the radiologists', and the BPE grades are model-labelled."""
+    opened = data.exams.open(study_uid)
+    if opened.exam.reviews or not opened.views:
+        return
     readings = defaultdict(list)
     lesions = []
-    for view in data.exams.open(study_uid).views:
+    for view in opened.views:
         case = cases[view.recombined_uid]
         readings[case.side] += case.bpe_readings
         shape = dataset.picture(case.recombined).shape
@@ -147,14 +151,14 @@ def check_equal(site, data, fold, out):
         run(cemtrain, "evaluate", "--data", data, "--fold", fold, *bundles, "--out", out)
     theirs = json.loads((out / "results.json").read_text())["detection"]
     ours = json.loads(run(cemnode, "stats", "--json", *site.configured()))["accuracy"]
-    keys = {"sensitivity": "sensitivity", "specificity": "specificity", "auroc": "breast_auroc"}
+    keys = {key: key for key in ours} | {"auroc": "breast_auroc"}
     table = {k: {"cemnode stats": ours[k], "cemtrain evaluate": theirs[keys[k]]} for k in keys}
     print(markdown(table), end="\n\n")
     assert all(ours[key] == theirs[keys[key]] for key in keys)
 
 
 def improve(site, half):
-    """Calibrate and fine-tune on one half. Returns the two shadows."""
+    """Calibrate and fine-tune on one half, and run both results as shadows on the other."""
     folder = site.folder / f"half-{half}"
     detector = site.models["detector"]
     data = "--data", folder / "data"
@@ -169,34 +173,39 @@ def improve(site, half):
             run(cemtrain, *train, "--hold-out", fold, "--out", folder / f"run-{fold}")
         run(cemtrain, *train, "--out", folder / "run-all")
         scored = "--validate-with", folder / "run-0", folder / "run-1"
-        named = "--name", "tuned", "--version", half, "--fusion", 0.5
-        run(
-            cemtrain,
-            "export",
-            folder / "run-all",
-            *scored,
-            *data,
-            *named,
-            "--out",
-            folder / "tuned",
-        )
-    return [
+        named = "--name", "tuned", "--version", half, "--out", folder / "tuned"
+        run(cemtrain, "export", folder / "run-all", *scored, *data, *named)
+    shadows = [
         {"name": f"calibrated-{half}", "detector": str(folder / "calibrated" / "detector")},
         {"name": f"tuned-{half}", "detector": str(folder / "tuned")},
     ]
+    days = "--from", DAYS[1 - half], "--to", DAYS[1 - half]
+    run(cemnode, "shadow", "run", *site.configured(shadows), *days)
 
 
-def figures(halves, reference):
+def figures(breasts, reference):
     """Each half has a model of its own, so the AUROC is the mean of the two."""
-    patients, truth, _, marked = map(np.array, zip(*halves[0], *halves[1], strict=True))
-    before = np.array([breast[3] for half in reference for breast in half])
     row = {}
-    for name, own in (("Sensitivity", truth), ("Specificity", ~truth)):
-        hits = [(calls == truth)[own] for calls in (marked, before)]
-        row[name] = proportion(hits[0], patients[own])
-        row[f"{name}, change"] = proportion_difference(*hits, patients[own])
-    areas = [auroc(*map(np.array, list(zip(*half, strict=True))[1:3])) for half in halves]
-    return row | {"AUROC": float(np.mean(areas))}
+    for name, own in (("Sensitivity", breasts.truth), ("Specificity", ~breasts.truth)):
+        hits = [((each.marks > 0) == each.truth)[own] for each in (breasts, reference)]
+        row[name] = proportion(hits[0], breasts.patient[own])
+        row[f"{name}, change"] = proportion_difference(*hits, breasts.patient[own])
+    halves = [breasts[breasts.half == half] for half in (0, 1)]
+    return row | {"AUROC": float(np.mean([auroc(half.truth, half.score) for half in halves]))}
+
+
+def calibrated_on_average(breasts):
+    """The mean sensitivity and specificity of thresholds from random halves, on the others."""
+    patients = np.unique(breasts.patient)
+    random = np.random.default_rng(0)
+    shares = []
+    for _ in range(HALVINGS):
+        fitting = np.isin(breasts.patient, random.permutation(patients)[::2])
+        threshold = target_threshold(breasts.truth[fitting], breasts.score[fitting])
+        rest = breasts[~fitting]
+        marked = rest.score >= threshold
+        shares.append([marked[rest.truth].mean(), 1 - marked[~rest.truth].mean()])
+    return np.mean(shares, axis=0)
 
 
 def main(data, detector, bpe, folder):
@@ -216,8 +225,8 @@ def main(data, detector, bpe, folder):
 
     other = Site(folder / "other", models)
     other.replay(dataset, patients, OTHER_SCANNER, OTHER_SHARPNESS)
-    shadows = [*improve(other, 0), *improve(other, 1)]
-    run(cemnode, "shadow", "run", *other.configured(shadows))
+    for half in (0, 1):
+        improve(other, half)
     rows = {
         "The usual scanner": usual.breasts(),
         "The other scanner": other.breasts(),
@@ -225,6 +234,8 @@ def main(data, detector, bpe, folder):
         "Fine-tuned": other.breasts("tuned"),
     }
     print(markdown({name: figures(own, rows["The other scanner"]) for name, own in rows.items()}))
+    means = calibrated_on_average(rows["The other scanner"])
+    print(f"\nCalibrated, over {HALVINGS} halvings: sensitivity and specificity {means.round(3)}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import secrets
+import signal
 import tempfile
 import threading
 import time
@@ -69,7 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _stay(is_wanted: bool) -> None:
-    """Wait for Ctrl-C, or say how to."""
+    """Wait for Ctrl-C or SIGTERM, or say how to."""
+    if is_wanted:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its data is deleted
     print("Ctrl-C ends it." if is_wanted else "It ends now; --stay keeps it up.", flush=True)
     with suppress(KeyboardInterrupt):
         while is_wanted and not threading.Event().wait(0.5):

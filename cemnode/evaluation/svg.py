@@ -8,14 +8,8 @@ from xml.etree import ElementTree
 from cemnode.analysis.results import NOTICE
 
 # Okabe and Ito's colours, which people with any colour vision tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, YELLOW = COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#e69f00",
-)
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
+BLUE, ORANGE = COLOURS[:2]
 INK = "#222"
 GREY = "#666"
 PALE = "#ddd"
@@ -66,6 +60,10 @@ class Canvas:
     def dot(self, at: Point, colour: str, radius: float = 4) -> None:
         """Mark a point."""
         self.add("circle", cx=at[0], cy=at[1], r=radius, fill=colour)
+
+    def ring(self, at: Point, colour: str, radius: float) -> None:
+        """Mark a point, and leave what is under it in sight."""
+        self.add("circle", cx=at[0], cy=at[1], r=radius, fill="none", stroke=colour, stroke_width=2)
 
     def __str__(self) -> str:
         return ElementTree.tostring(self._root, encoding="unicode")

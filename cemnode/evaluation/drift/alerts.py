@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from cemnode.evaluation.drift.series import WATCHED, Series, by_scanner, series_of
@@ -82,11 +83,12 @@ class Drift:
         }
 
     def _new_equipment(self) -> Iterator[Change]:
-        """The node's first scanner is no news, and neither is a scanner's first software."""
-        for number, (scanner, own) in enumerate(self.exams.items()):
-            if number:
-                message = f"{scanner}: a new scanner since {own[0].day}."
-                yield Change(NEW_SCANNER, scanner, own[0], own[0], message)
+        """The scanner that the node met first is no news, and neither is a first software."""
+        met = {scanner: min(own, key=attrgetter("kept_at")) for scanner, own in self.exams.items()}
+        for scanner in sorted(met, key=lambda scanner: met[scanner].kept_at)[1:]:
+            message = f"{scanner}: a new scanner since {self.exams[scanner][0].day}."
+            yield Change(NEW_SCANNER, scanner, met[scanner], met[scanner], message)
+        for scanner, own in self.exams.items():
             for software, exam in list(_first_by_software(own).items())[1:]:
                 message = f"{scanner}: new software, {software}, since {exam.day}."
                 yield Change(NEW_SOFTWARE, scanner, exam, exam, message)
@@ -106,8 +108,8 @@ def _shifts(scanner: str, series: Series) -> Iterator[Change]:
         first = series.exams[shift.first]
         message = (
             f"{scanner}: {watched.title} {'rose' if shift.after > shift.before else 'fell'} from "
-            f"{watched.in_words(shift.before)} to {watched.in_words(shift.after)}, "
-            f"noticed on {first.day}."
+            f"{watched.in_words(shift.before)} to {watched.in_words(shift.after)} "
+            f"around {series.exams[shift.onset].day}, noticed on {first.day}."
         )
         levels = [float(f"{level:.4g}") for level in (shift.before, shift.after)]
         yield Change(watched.key, scanner, first, series.exams[shift.last], message, *levels)

@@ -26,11 +26,11 @@ def drift_plots(drift: Drift) -> dict[str, str]:
 
 
 def _scanner_plot(scanner: str, exams: Sequence[Exam], series: Sequence[Series]) -> str:
-    """A panel for each watched number, with a line where a shift showed."""
+    """A panel for each watched number, with a line where a shift began."""
     per_point = max(LEAST_PER_POINT, len(exams) // MOST_POINTS)
     caption = (
         f"{len(exams)} exams in their order, from {exams[0].day} to {exams[-1].day}; a dot stands "
-        f"for about {per_point}. Orange lines show where a change was noticed. Each model has a "
+        f"for about {per_point}. Orange lines show where a change began. Each model has a "
         "line of its own."
     )
     rows = -(-len(WATCHED) // COLUMNS)
@@ -49,7 +49,7 @@ def _scanner_plot(scanner: str, exams: Sequence[Exam], series: Sequence[Series])
         axes.grid({0: "1", 1: str(len(exams))}, ticks)
         for each, line in zip(own, lines, strict=True):
             for shift in each.shifts:
-                x = places[each.exams[shift.first].study_uid]
+                x = places[each.exams[shift.onset].study_uid]
                 axes.line([(x, 0), (x, 1)], svg.ORANGE, stroke_width=2)
             axes.line([(x, y / top) for x, y in line], svg.BLUE)
             for x, y in line:

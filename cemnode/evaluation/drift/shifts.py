@@ -33,6 +33,7 @@ class Scale(Enum):
 class Shift:
     """A change that showed from the exam at `first` to that at `last`, with the typical values."""
 
+    onset: int  # the exam with which it most likely began
     first: int
     last: int
     before: float
@@ -53,8 +54,9 @@ def find_shifts(series: Floats, scale: Scale) -> list[Shift]:
         for run in np.split(signs, np.flatnonzero(np.diff(signs) > PAUSE) + 1):
             if len(run):
                 peak = run[strength[run].argmax()]
+                onset = _onset(values[: run[0] + 1], before[peak], after[peak])
                 levels = _from_scale(np.array([before[peak], after[peak]]), scale).tolist()
-                shifts.append(Shift(int(run[0]), int(run[-1]), *levels))
+                shifts.append(Shift(onset, int(run[0]), int(run[-1]), *levels))
     return sorted(shifts, key=lambda shift: shift.first)
 
 
@@ -82,6 +84,12 @@ def _test(values: Floats, window: int, scale: Scale) -> Floats:
         strength = (count - 2.5) * np.log1p(between / within.clip(min=1e-6))
         strength[np.abs(after - before) < np.log(LEAST_FACTOR)] = 0
     return np.pad([strength, before, after], ((0, 0), (len(values) - len(ends), 0)))
+
+
+def _onset(values: Floats, before: float, after: float) -> int:
+    """The position from which the latest values together lie furthest towards `after`."""
+    leaning = (values[::-1][: max(WINDOWS)] - (before + after) / 2) * np.sign(after - before)
+    return len(values) - 1 - int(leaning.cumsum().argmax())
 
 
 def _sums(values: Floats, starts: NDArray[np.int_], ends: NDArray[np.int_]) -> Floats:

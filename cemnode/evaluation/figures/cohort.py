@@ -71,7 +71,7 @@ class Scorer:
 class Cohort:
     """All kept exams, and a selection of them. Its masks have an entry for each exam.
 
-    Raises `CemnodeError` if the selection names a model that scored nothing.
+    Raises `CemnodeError` if the selection names a model or a subgroup that no exam has.
     """
 
     def __init__(self, exams: Sequence[Exam], secrets: Secrets, selection: Selection) -> None:
@@ -80,7 +80,7 @@ class Cohort:
         self.warnings: list[str] = []
         self._secrets = secrets
         self._unseen: dict[KeptModel, Truth] = {}
-        self._kept_at = np.array([exam.kept_at for exam in exams])
+        self.kept_at = np.array([exam.kept_at for exam in exams])
         # Exams without a Patient ID cannot be told to be of one patient.
         self._patients = _coded(exam.patient_id or exam.study_uid for exam in exams)[1]
         self.breasts = Breasts.of(exams, self._patients)
@@ -93,7 +93,7 @@ class Cohort:
         """From the model of each exam. The one that scored the latest exam comes first."""
         names, codes = _coded(models)
         scorers = [
-            Scorer(model, codes == code, self._kept_at[codes == code].max())
+            Scorer(model, codes == code, self.kept_at[codes == code].max())
             for code, model in enumerate(names)
             if model
         ]
@@ -107,7 +107,9 @@ class Cohort:
         chosen = np.array([first <= exam.day <= last for exam in self.exams], bool)
         if self.selection.group:
             grouping, name = self.selection.group
-            chosen &= np.isin(np.arange(len(chosen)), self.groups(grouping).get(name, []))
+            if name not in (groups := self.groups(grouping)):
+                raise CemnodeError(f"no such subgroup; there are: {'; '.join(groups) or 'none'}")
+            chosen &= np.isin(np.arange(len(chosen)), groups[name])
         return chosen
 
     def unseen_by(self, model: KeptModel) -> Truth:

@@ -58,14 +58,19 @@ def flow(cohort: Cohort) -> dict[str, Any]:
 
 
 def _by_detector(cohort: Cohort) -> tuple[Truth, Truth]:
-    """Whether the chosen detector never saw each exam's patient, and whether another scored it."""
+    """Whether the chosen detector never saw each exam's patient, and whether it is another's exam.
+
+    An exam that nothing scored belongs to the detector that was in service when it arrived.
+    """
     of_others = np.zeros(len(cohort.exams), bool)
     if not cohort.detector:
         return ~of_others, of_others
-    for scorer in cohort.detectors:
-        if scorer is not cohort.detector:
-            of_others |= scorer.scored
-    return cohort.unseen_by(cohort.detector.model), of_others
+    scored = np.flatnonzero(np.any([scorer.scored for scorer in cohort.detectors], axis=0))
+    by_arrival = scored[cohort.kept_at[scored].argsort()]
+    earlier = np.searchsorted(cohort.kept_at[by_arrival], cohort.kept_at) - 1
+    deciding = by_arrival[earlier.clip(min=0)]
+    deciding[scored] = scored
+    return cohort.unseen_by(cohort.detector.model), ~cohort.detector.scored[deciding]
 
 
 def _refused(cohort: Cohort, exams: Truth) -> tuple[Truth, Counter[str]]:

@@ -1,6 +1,7 @@
 """The plots of a report."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -16,6 +17,8 @@ from cemnode.evaluation.svg import LINE_HEIGHT, Axes, Canvas
 _FIFTHS = {step / 5: f"{step / 5:g}" for step in range(6)}
 _ROW = 24
 _LONGEST_NAME = 34
+_BOX = 230  # the width of a stage of the flow
+_STEM = 20 + _BOX / 2
 
 
 def plots(report: Report) -> dict[str, str]:
@@ -36,7 +39,7 @@ def plots(report: Report) -> dict[str, str]:
             drawn[f"by-{grouping}"] = _forest(f"By {words}", caption, groups)
     for name, shadow in report["shadows"].items():
         found = shadow["detection"]
-        if found["live"]["roc"] and found["model"]["id"] != detector["id"]:
+        if found["live"]["roc"] and found["is_other_model"]:
             both = f"{caption} Shadow: {tables.model_in_words(found['model'])}."
             curves = {"Live": found["live"], "Shadow": found["shadow"]}
             drawn[f"shadow-{name}"] = _roc("Shadow against live", both, curves, {})
@@ -44,34 +47,45 @@ def plots(report: Report) -> dict[str, str]:
 
 
 def _flow(flow: Mapping[str, Any], caption: str) -> Canvas:
-    canvas = Canvas("Flow of exams", caption, 600, 520)
+    """The stages run down the left, with what is left out between them on the right."""
     breasts = flow["breasts"]
-    canvas.line([(160, 60), (160, 375), (440, 375), (440, 400)])
-    canvas.line([(160, 375), (160, 400)])
-    for y in (130, 272):
-        canvas.line([(160, y), (290, y)])
-    _box(canvas, (40, 44), [f"{flow['exams']} exams kept"])
-    left_out = [f"{flow['left_out'][key]}: {words}" for key, words in tables.LEFT_OUT.items()]
-    _box(canvas, (290, 72), [f"{sum(flow['left_out'].values())} left out", *left_out], 298)
-    _box(canvas, (40, 196), [f"{flow['analysed']} exams analysed", f"{flow['patients']} patients"])
-    lost = {"not imaged": breasts["not_imaged"], "not assessed": breasts["not_assessed"]}
-    reasons = [f"{count}: {words}" for words, count in lost.items()]
-    _box(canvas, (290, 242), [f"{sum(lost.values())} breasts left out", *reasons], 298)
-    _box(canvas, (40, 320), [f"{breasts['assessed']} breasts assessed"])
-    for left, key, title in ((40, "marked", "marked"), (320, "unmarked", "not marked")):
-        counts = breasts[key]
-        lines = [f"{counts[each]}: {words.lower()}" for each, words in tables.OUTCOMES.items()]
-        _box(canvas, (left, 400), [f"{sum(counts.values())} {title}", *lines])
+    exams_out = {words: flow["left_out"][key] for key, words in tables.LEFT_OUT.items()}
+    breasts_out = {"not imaged": breasts["not_imaged"], "not assessed": breasts["not_assessed"]}
+    canvas = Canvas("Flow of exams", caption, 640, 440 + LINE_HEIGHT * len(exams_out))
+    top = _box(canvas, (20, 44), "Exams kept", flow["exams"])
+    top = _left_out(canvas, top, "Exams left out", exams_out)
+    top = _box(canvas, (20, top), "Exams analysed", flow["analysed"], patients=flow["patients"])
+    top = _left_out(canvas, top, "Breasts left out", breasts_out)
+    top = _box(canvas, (20, top), "Breasts assessed", breasts["assessed"])
+    for left, (key, title) in zip((20, 290), tables.CALLS.items(), strict=True):
+        middle = left + _BOX / 2
+        canvas.line([(_STEM, top), (_STEM, top + 18), (middle, top + 18), (middle, top + 36)])
+        counts = {words.lower(): breasts[key][each] for each, words in tables.OUTCOMES.items()}
+        _box(canvas, (left, top + 36), title, sum(counts.values()), **counts)
     return canvas
 
 
-def _box(canvas: Canvas, corner: svg.Point, lines: Sequence[str], width: int = 240) -> None:
+def _left_out(canvas: Canvas, top: float, title: str, counts: Mapping[str, int]) -> float:
+    """Draw the stem from `top` with a box beside it, and return where it ends."""
+    end = _box(canvas, (290, top + 8), title, sum(counts.values()), 338, **counts) + 8
+    canvas.line([(_STEM, top), (_STEM, end)])
+    canvas.line([(_STEM, (top + end) / 2), (290, (top + end) / 2)])
+    return end
+
+
+def _box(
+    canvas: Canvas, corner: svg.Point, title: str, total: int, width: int = _BOX, /, **counts: int
+) -> float:
+    """Draw a total over further counts, and return the box's lower edge."""
     x, y = corner
-    height = LINE_HEIGHT * len(lines) + 12
+    height = LINE_HEIGHT * (1 + len(counts)) + 12
     canvas.add("rect", x=x, y=y, width=width, height=height, fill="white", stroke=svg.INK)
-    for number, line in enumerate(lines, 1):
+    for number, (words, count) in enumerate([(title, total), *counts.items()], 1):
         weight = "bold" if number == 1 else "normal"
-        canvas.text((x + 8, y + LINE_HEIGHT * number + 2), line, font_weight=weight)
+        line = y + LINE_HEIGHT * number + 2
+        canvas.text((x + 8, line), words, font_weight=weight)
+        canvas.text((x + width - 8, line), str(count), "end", font_weight=weight)
+    return y + height
 
 
 def _roc(
@@ -88,7 +102,7 @@ def _roc(
     }
     note = "A dot on a curve is its threshold, with 95% intervals."
     if placed:
-        note += " Each reader's dot is from the breasts that they read."
+        note += " Each reader's ring is from the breasts that they read."
     canvas = Canvas(
         title, f"{note} {caption}", 460, 480 + LINE_HEIGHT * (len(curves) + len(placed))
     )
@@ -97,29 +111,33 @@ def _roc(
     axes.name("1 - specificity", "Sensitivity")
     axes.line([(0, 0), (1, 1)], svg.GREY, stroke_dasharray="3 4")
     colours = cycle(svg.COLOURS)
-    legend = []
+    legend: list[tuple[str, str]] = []
     for (name, figures), colour in zip(curves.items(), colours, strict=False):
-        axes.line(figures["roc"], colour, stroke_width=2)
-        _operating_point(axes, figures["accuracy"], colour, with_intervals=True)
+        dashes = "6 4" if legend else "none"  # so that an equal curve shows through
+        axes.line(figures["roc"], colour, stroke_width=2, stroke_dasharray=dashes)
+        _threshold(axes, figures["accuracy"], colour)
         legend.append((f"{name}: AUROC {in_words(figures['accuracy']['auroc'])}", colour))
+    taken: Counter[svg.Point] = Counter()
     for (name, figures), colour in zip(placed.items(), colours, strict=False):
-        _operating_point(axes, figures, colour, with_intervals=False)
-        legend.append((_shortened(name), colour))
+        x, y = place = _place(figures)
+        canvas.ring(axes.at(x, y), colour, 4 + 3 * taken[place])
+        taken[place] += 1
+        legend.append((f"{_shortened(name)}: sensitivity {y:.2f}, specificity {1 - x:.2f}", colour))
     for number, (words, colour) in enumerate(legend):
         y = 486 + LINE_HEIGHT * number
-        canvas.dot((60, y - 4), colour)
-        canvas.text((72, y), words)
+        canvas.dot((16, y - 4), colour)
+        canvas.text((28, y), words, font_size=12)
     return canvas
 
 
-def _operating_point(
-    axes: Axes, figures: Mapping[str, Any], colour: str, with_intervals: bool
-) -> None:
-    x = 1 - figures["specificity"]["value"]
-    y = figures["sensitivity"]["value"]
-    if with_intervals:
-        axes.line([(1 - bound, y) for bound in figures["specificity"]["interval"]], colour)
-        axes.line([(x, bound) for bound in figures["sensitivity"]["interval"]], colour)
+def _place(figures: Mapping[str, Any]) -> svg.Point:
+    return 1 - figures["specificity"]["value"], figures["sensitivity"]["value"]
+
+
+def _threshold(axes: Axes, figures: Mapping[str, Any], colour: str) -> None:
+    x, y = _place(figures)
+    axes.line([(1 - bound, y) for bound in figures["specificity"]["interval"]], colour)
+    axes.line([(x, bound) for bound in figures["sensitivity"]["interval"]], colour)
     axes.canvas.dot(axes.at(x, y), colour, 5)
 
 

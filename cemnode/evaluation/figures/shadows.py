@@ -21,6 +21,7 @@ class Pairing:
     """The live model and the shadow's of one task, with the breasts that both assessed."""
 
     scorer: Scorer  # the shadow's
+    is_other_model: bool
     live: Breasts
     shadow: Breasts
     left_out: dict[str, int]  # of the breasts that count for the live model
@@ -29,7 +30,7 @@ class Pairing:
     def as_json(self) -> dict[str, Any]:
         """The model and the counts."""
         counts = {"breasts": len(self.live), "left_out": self.left_out}
-        return {"model": self.scorer.as_json(), **counts}
+        return {"model": self.scorer.as_json(), "is_other_model": self.is_other_model, **counts}
 
 
 class Comparison:
@@ -77,11 +78,13 @@ class Comparison:
     def _disagreeing(self) -> list[int]:
         found = self.detection
         graded = self.grading
-        differing = [
-            found.live.row[found.live.marked != found.shadow.marked],
-            found.unassessed.row,
-            graded.live.row[agreement.HIGH[graded.live.bpe] != agreement.HIGH[graded.shadow.bpe]],
-        ]
+        differing = [found.unassessed.row]
+        # One model can differ from itself near a border, as a shadow sees only the crops.
+        if found.is_other_model:
+            differing.append(found.live.row[found.live.marked != found.shadow.marked])
+        if graded.is_other_model:
+            is_high = agreement.HIGH[graded.live.bpe], agreement.HIGH[graded.shadow.bpe]
+            differing.append(graded.live.row[is_high[0] != is_high[1]])
         rows = np.unique(np.concatenate(differing))[::-1]
         return rows[np.argsort(~self._breasts.has_cancer[rows], stable=True)].tolist()
 
@@ -98,7 +101,9 @@ class Comparison:
         }
         counts = {reason: int(rows.sum()) for reason, rows in left_out.items()}
         unassessed = cohort.breasts[counted & ~both]
-        return Pairing(shadow, cohort.breasts[both], self._breasts[both], counts, unassessed)
+        is_other = not live or live.model != shadow.model
+        pair = cohort.breasts[both], self._breasts[both]
+        return Pairing(shadow, is_other, *pair, counts, unassessed)
 
     def _detection_figures(self) -> dict[str, Any]:
         pair = self.detection

@@ -12,7 +12,7 @@ LEFT_OUT = {
     "withdrawn": "withdrawn",
     "other_detector": "scored by another detector",
     "learned_from": "the detector learned from the patient",
-    "skipped": "nothing for these models",
+    "skipped": "no view that the models can assess",
     "failed": "could not be analysed",
 }
 GROUPINGS = {
@@ -21,6 +21,7 @@ GROUPINGS = {
     Grouping.BPE: "the node's BPE",
     Grouping.READERS_BPE: "the readers' BPE",
 }
+CALLS = {"marked": "Marked", "unmarked": "Not marked"}
 OUTCOMES = {"malignant": "Cancer", "benign": "Benign", "normal": "Normal", "unknown": "No outcome"}
 ACCURACY = {
     "sensitivity": "Sensitivity",
@@ -87,7 +88,7 @@ def sections(report: Report) -> Iterator[Section]:
         if groups := report["subgroups"][grouping]:
             yield Section(f"By {words}", [_subgroups(groups, grouping)], [f"by-{grouping}"])
     for name, shadow in report["shadows"].items():
-        yield Section(f"Shadow {name}", list(_shadow(shadow, report)), [f"shadow-{name}"], name)
+        yield Section(f"Shadow {name}", list(_shadow(shadow)), [f"shadow-{name}"], name)
 
 
 def disagreements(listed: Sequence[Mapping[str, Any]]) -> Table:
@@ -106,7 +107,7 @@ def disagreements(listed: Sequence[Mapping[str, Any]]) -> Table:
 def _opinion(opinion: Mapping[str, Any] | None) -> str:
     if not opinion:
         return "not assessed"
-    call = "marked" if opinion["marked"] else "no mark"
+    call = "a mark" if opinion["marked"] else "no mark"
     return f"{call}, score {opinion['score']:.2f}, BPE {opinion['bpe']}"
 
 
@@ -134,6 +135,10 @@ def _flow(report: Report) -> Iterator[str | Table]:
         f"them with a view refused), {breasts['not_assessed']} were not assessed, and "
         f"{breasts['not_imaged']} were not imaged."
     )
+    rows = [
+        [words, *(breasts[key][outcome] for outcome in OUTCOMES)] for key, words in CALLS.items()
+    ]
+    yield Table(["Assessed", *OUTCOMES.values()], rows)
     if refused := flow["refused_views"]:
         causes = ", ".join(f"{code.replace('_', ' ')} ({n})" for code, n in refused.items())
         yield f"Views that were refused: {causes}."
@@ -143,14 +148,14 @@ def _outcomes(report: Report) -> Iterator[str | Table]:
     flow = report["flow"]
     yield (
         f"Detector: {model_in_words(report['models']['detector'])}. A breast is positive if it "
-        "has a mark. Breasts without an outcome count in no figure."
+        "has a mark. Breasts without an outcome do not count here."
     )
-    rows = [
-        [words, *(flow["breasts"][key][outcome] for outcome in OUTCOMES)]
-        for key, words in (("marked", "Marked"), ("unmarked", "Not marked"))
-    ]
-    yield Table(["Breasts", *OUTCOMES.values()], rows)
-    if any(report["confusion"].values()):
+    if any((counts := report["confusion"]).values()):
+        rows = [
+            ["Marked", counts["true_positives"], counts["false_positives"]],
+            ["Not marked", counts["false_negatives"], counts["true_negatives"]],
+        ]
+        yield Table(["Breasts", "Cancer", "No cancer"], rows)
         figures = [[words, in_words(report["accuracy"][key])] for key, words in ACCURACY.items()]
         yield Table(["Figure", "Value (95% interval)"], figures)
     else:
@@ -226,11 +231,11 @@ def _subgroups(groups: Mapping[str, Any], grouping: Grouping) -> Table:
     return Table(header, rows, grouping)
 
 
-def _shadow(shadow: Mapping[str, Any], report: Report) -> Iterator[str | Table]:
+def _shadow(shadow: Mapping[str, Any]) -> Iterator[str | Table]:
     found = shadow["detection"]
     graded = shadow["bpe"]
     rows = []
-    if found["model"]["id"] != report["models"]["detector"]["id"]:
+    if found["is_other_model"]:
         marked = found["marked"]
         yield (
             f"Detector: {_pairing(found)} Both mark {marked['both']} breasts, the live one alone "
@@ -239,7 +244,7 @@ def _shadow(shadow: Mapping[str, Any], report: Report) -> Iterator[str | Table]:
         for key, difference in found["difference"].items():
             figures = (found[each]["accuracy"][key] for each in ("live", "shadow"))
             rows.append([ACCURACY[key], *map(_cell, figures), _cell(difference, "+")])
-    if graded["model"]["id"] != report["models"]["bpe"]["id"]:
+    if graded["is_other_model"]:
         kappa = in_words(graded["kappa_between"], 2)
         yield f"Classifier: {_pairing(graded)} Kappa between the two is {kappa}."
         kappas = (_cell(graded[each]["kappa"]) for each in ("live", "shadow"))
