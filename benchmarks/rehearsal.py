@@ -151,7 +151,7 @@ def check_equal(site, data, fold, out):
         run(cemtrain, "evaluate", "--data", data, "--fold", fold, *bundles, "--out", out)
     theirs = json.loads((out / "results.json").read_text())["detection"]
     ours = json.loads(run(cemnode, "stats", "--json", *site.configured()))["accuracy"]
-    keys = {key: key for key in ours} | {"auroc": "breast_auroc"}
+    keys = {"sensitivity": "sensitivity", "specificity": "specificity", "auroc": "breast_auroc"}
     table = {k: {"cemnode stats": ours[k], "cemtrain evaluate": theirs[keys[k]]} for k in keys}
     print(markdown(table), end="\n\n")
     assert all(ours[key] == theirs[keys[key]] for key in keys)

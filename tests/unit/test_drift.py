@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from datetime import timedelta
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from cemnode.evaluation.exams import ExamState
 from cemnode.evaluation.image_statistics import image_statistics
 from cemnode.imaging.breast import find_breast
 from cemnode.imaging.raster import Raster
-from tests.support.cohorts import CANDIDATE, exam
+from tests.support.cohorts import CANDIDATE, FIRST_DAY, exam
 
 
 def stream(count, seed=0, noise=1.0, marked=0.3, **fields):
@@ -53,6 +54,18 @@ def test_new_equipment_is_reported_and_a_new_model_is_no_drift():
     assert kinds(stream(3, software="1"), stream(1, 1, software="2")) == {"new_software"}
     assert kinds(stream(50), stream(50, 1, noise=3, scanner="B")) == {"new_scanner"}
     assert kinds(stream(200), stream(100, 1, marked=0.8, detector=CANDIDATE)) == set()
+
+
+def test_a_scanner_is_new_even_if_its_exam_is_the_oldest():
+    (alert,) = Drift(stream(1, scanner="B") + stream(3, 1, kept_at=0)).alerts
+    assert (alert.kind, alert.scanner) == ("new_scanner", "B")
+
+
+def test_an_alert_tells_when_the_change_began():
+    exams = stream(60) + stream(30, 1, noise=4)
+    dated = [each._replace(day=FIRST_DAY + timedelta(n)) for n, each in enumerate(exams)]
+    (alert,) = Drift(dated).alerts
+    assert f"around {dated[60].day}" in alert.message and alert.first.day > dated[60].day
 
 
 def test_an_old_change_is_history():

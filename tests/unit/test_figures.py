@@ -99,6 +99,33 @@ def test_two_thresholds_of_one_model_are_not_mixed():
         figures(*exams, detector="0")
 
 
+def test_a_failed_exam_counts_against_the_detector_that_was_in_service():
+    def failed(name):
+        nothing = {"detector": None, "classifier": None, "state": ExamState.FAILED}
+        return exam(name, None, None, outcomes={"L": CANCER}, kept_at=name, **nothing)
+
+    exams = [failed(1), exam(2, kept_at=2), failed(3), exam(4, detector=CANDIDATE, kept_at=4)]
+    flows = [figures(*exams, failed(5), detector=8 * letter)["flow"] for letter in "de"]
+    assert [flow["cancers_not_assessed"] for flow in flows] == [2, 1]
+    assert [flow["left_out"]["other_detector"] for flow in flows] == [2, 3]
+
+
+def test_a_patients_two_cancers_and_two_exams_count_but_narrow_no_interval():
+    both = {"right": 0.9, "outcomes": {"L": CANCER, "R": CANCER}}
+    exams = [exam(n, study_uid=f"1.{n}.{visit}", **both) for n in range(7) for visit in (1, 2)]
+    found = figures(*exams)
+    assert (table(found), found["flow"]["patients"]) == ([28, 0, 0, 0], 7)
+    assert found["accuracy"]["sensitivity"]["interval"] == [0.6457, 1]  # as for 7 of 7
+    assert [found["accuracy"][key]["value"] for key in ("specificity", "npv", "auroc")] == [
+        None
+    ] * 3
+
+
+def test_a_mistyped_subgroup_is_refused():
+    with pytest.raises(CemnodeError, match="there are: A"):
+        figures(exam(1), group=(Grouping.SCANNER, "a"))
+
+
 def test_a_patient_whom_a_model_learned_from_never_counts_for_that_model():
     detector = having_learned(DETECTOR, "image", line_of("2"))
     read = {"reviews": (Review("ana", {"L": Grade(0, "5")}),), "outcomes": {"L": CANCER}}
@@ -139,7 +166,7 @@ def test_a_shadow_is_compared_on_the_breasts_that_count_for_both():
     candidate = having_learned(CANDIDATE, line_of("3"))
 
     def shadowed(name, left, outcome, **breasts):
-        shadows = {"next": Shadow(candidate, CLASSIFIER, breasts)}
+        shadows = {"next": Shadow(candidate, CLASSIFIER._replace(version="2"), breasts)}
         return exam(name, left, None, outcomes={"L": outcome}, shadows=shadows)
 
     shadow = figures(
@@ -155,6 +182,11 @@ def test_a_shadow_is_compared_on_the_breasts_that_count_for_both():
     assert (table(found["live"]), table(found["shadow"])) == ([0, 0, 2, 1], [1, 0, 2, 0])
     assert found["difference"]["sensitivity"]["value"] == 1
     assert [line["study_uid"] for line in shadow["disagreements"]] == ["1.2.4", "1.2.1", "1.2.2"]
+
+
+def test_a_model_never_disagrees_with_itself():
+    shadows = {"next": Shadow(DETECTOR, CLASSIFIER, {"L": breast(0.49, bpe=2)})}
+    assert figures(exam(1, 0.5, None, shadows=shadows))["shadows"]["next"]["disagreements"] == []
 
 
 def test_a_senders_text_stays_text_in_plots():
