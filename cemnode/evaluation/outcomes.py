@@ -31,6 +31,7 @@ class KeptOutcome(NamedTuple):
     accession: str = ""
     study_date: date | None = None
     is_verbatim: bool = False  # the sheet kept leading zeros, so 7 is not 007 if both are known
+    may_be_study_date: bool = False  # the heading of `day` did not say what it is the date of
 
 
 class Window(NamedTuple):
@@ -60,18 +61,13 @@ class Matcher:
     def __init__(self, exams: Iterable[Exam], window: Window) -> None:
         self._window = window
         self._by_id: dict[str, list[Exam]] = defaultdict(list)
-        self._keys: dict[str, str] = {}  # `loose_id` takes longer than all the rest
         for exam in exams:
-            key = self._keys[exam.patient_id] = loose_id(exam.patient_id)
-            self._by_id[key].append(exam)
+            self._by_id[loose_id(exam.patient_id)].append(exam)
 
     def match(self, outcome: KeptOutcome) -> tuple[Fit, Exam | None]:
         """How the outcome fits, and its exam if it counts for one."""
-        patient_id = outcome.patient_id
-        if not (exams := self._by_id.get(self._keys.get(patient_id) or loose_id(patient_id))):
+        if not (exams := self._of_patient(outcome)):
             return Fit.NO_PATIENT, None
-        if len(exams) > 1 and (outcome.is_verbatim or not patient_id.isdigit()):
-            exams = [exam for exam in exams if exam.patient_id == patient_id] or exams
         is_named = bool(outcome.study_uid or outcome.accession or outcome.study_date)
         if is_named and not (exams := [exam for exam in exams if _is_named(exam, outcome)]):
             return Fit.NOT_NAMED, None
@@ -79,21 +75,36 @@ class Matcher:
             return Fit.SEVERAL_PATIENTS, None
         if not (day := outcome.day):
             return _only(exams, Fit.ONE)
-        window = self._window
         if outcome.is_follow_up and outcome.diagnosis is not Diagnosis.MALIGNANT:
-            fitting = [exam for exam in exams if (day - exam.day).days >= window.follow_up]
-            # A follow-up with the date of an exam, and no exam before, is dated by that exam.
-            if not (exams := fitting or [exam for exam in exams if exam.day == day]):
+            fitting = [exam for exam in exams if (day - exam.day).days >= self._window.follow_up]
+            if outcome.may_be_study_date and not fitting:
+                fitting = [exam for exam in exams if exam.day == day]
+            if not (exams := fitting):
                 return Fit.TOO_EARLY, None
-        elif not is_named:
-            exams = [e for e in exams if -window.before <= (day - e.day).days <= window.after]
-            if not exams:
-                return Fit.OUTSIDE_WINDOW, None
+        elif not is_named and not (exams := self._near(exams, day)):
+            return Fit.OUTSIDE_WINDOW, None
         if len(exams) == 1:
             return Fit.ONE, exams[0]
         days = [exam.day for exam in exams]
         nearest = max((each for each in days if each <= day), default=min(days))
         return _only([exam for exam in exams if exam.day == nearest], Fit.NEAREST)
+
+    def rivals(self, outcome: KeptOutcome, matched: Exam | None) -> list[Exam]:
+        """The patient's other exams that lie near enough for the outcome to bear on them too."""
+        others = [exam for exam in self._of_patient(outcome) if exam is not matched]
+        day = outcome.day or (matched.day if matched else outcome.study_date)
+        return self._near(others, day) if day else others
+
+    def _of_patient(self, outcome: KeptOutcome) -> list[Exam]:
+        patient_id = outcome.patient_id
+        exams = self._by_id.get(loose_id(patient_id), [])
+        if len(exams) > 1 and (outcome.is_verbatim or not patient_id.isdigit()):
+            return [exam for exam in exams if exam.patient_id == patient_id] or exams
+        return exams
+
+    def _near(self, exams: Iterable[Exam], day: date) -> list[Exam]:
+        window = self._window
+        return [exam for exam in exams if -window.before <= (day - exam.day).days <= window.after]
 
 
 def with_outcomes(
@@ -101,19 +112,24 @@ def with_outcomes(
 ) -> Sequence[Exam]:
     """`exams` with their `outcomes`: for each breast, the most serious of those that count for it.
 
-    One that is inconclusive leaves the breast unknown, unless another shows a cancer.
+    One that is inconclusive leaves the breast unknown, unless another shows a cancer. So does
+    a cancer that counts for another exam, or for none, if it may have been there at this one.
     """
     if not outcomes:
         return exams
     matcher = Matcher(exams, window)
     diagnoses: dict[str, dict[str, Diagnosis]] = defaultdict(dict)
+
+    def note(exam: Exam, side: str, diagnosis: Diagnosis) -> None:
+        own = diagnoses[exam.study_uid]
+        own[side] = (side in own and worst([own[side], diagnosis])) or diagnosis
+
     for outcome in outcomes:
         if exam := matcher.match(outcome)[1]:
-            own = diagnoses[exam.study_uid]
-            if other := own.get(outcome.side):
-                own[outcome.side] = worst([other, outcome.diagnosis]) or other
-            else:
-                own[outcome.side] = outcome.diagnosis
+            note(exam, outcome.side, outcome.diagnosis)
+        if outcome.diagnosis is Diagnosis.MALIGNANT:
+            for rival in matcher.rivals(outcome, exam):
+                note(rival, outcome.side, Diagnosis.INCONCLUSIVE)
 
     def with_own(exam: Exam) -> Exam:
         own = diagnoses[exam.study_uid].items()

@@ -86,7 +86,7 @@ def test_the_report_names_each_row_that_counts_for_no_exam(site):
     kinds = "several", "no_exam", "erased", "problems"
     assert [len(report[kind]) for kind in kinds] == [1] * 4
     assert all(f"row {number}" in report[kind][0] for number, kind in enumerate(kinds, 2))
-    assert site.outcomes() == {"1.2.3": {"L": "normal", "R": "normal"}}
+    assert site.outcomes() == {"1.2.3": {"R": "normal"}}  # the undated cancer may be of its time
     assert not site.data.patients.evaluated("00042").outcomes
 
 

@@ -58,7 +58,8 @@ def follow_up(number, diagnosis=Diagnosis.NORMAL, **fields):
         ([exam(0, issuer="a"), exam(1, issuer="b")], outcome(5), Fit.SEVERAL_PATIENTS, None),
         ([exam(0)], follow_up(180), Fit.TOO_EARLY, None),
         ([exam(0)], follow_up(180, accession="00"), Fit.TOO_EARLY, None),
-        ([exam(0)], follow_up(0), Fit.ONE, "0"),
+        ([exam(0)], follow_up(0), Fit.TOO_EARLY, None),
+        ([exam(0)], follow_up(0, may_be_study_date=True), Fit.ONE, "0"),
         ([exam(0)], follow_up(2000), Fit.ONE, "0"),
         ([exam(0), exam(365)], follow_up(365), Fit.ONE, "0"),
         ([exam(0)], follow_up(180, Diagnosis.MALIGNANT), Fit.ONE, "0"),
@@ -82,3 +83,19 @@ def test_a_cancer_wins_and_what_is_not_known_is_never_negative(diagnoses):
         assert not mine.outcomes
     else:
         assert mine.outcomes["L"] == ("normal" if set(diagnoses) == {"normal"} else "benign")
+
+
+@pytest.mark.parametrize(
+    ("cancer", "expected"),
+    [
+        (outcome(190), [None, "malignant"]),
+        (outcome(accession="180"), [None, "malignant"]),
+        (outcome(), [None, None]),
+        (outcome(190, accession="of the laboratory"), [None, None]),
+        (outcome(400), ["normal", "malignant"]),
+    ],
+)
+def test_a_breast_with_a_cancer_is_negative_at_no_exam_of_the_year_before(cancer, expected):
+    after_treatment = follow_up(500)
+    exams = with_outcomes([exam(0), exam(180)], [cancer, after_treatment], WINDOW)
+    assert [each.outcomes.get("L") for each in exams] == expected

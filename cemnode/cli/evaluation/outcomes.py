@@ -106,6 +106,7 @@ def _with_patients(
             accession=row.accession,
             study_date=row.study_date,
             is_verbatim=is_verbatim,
+            may_be_study_date=row.may_be_study_date,
         )
         if row.patient_id:
             yield row.place, outcome

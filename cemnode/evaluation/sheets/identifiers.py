@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 def loose_id(text: str) -> str:
     """An ID in lower case, or a number without leading zeros, separators and zero decimals."""
+    if text.isascii() and text.isalnum():  # as nearly all are
+        return (text.lstrip("0") or "0") if text.isdigit() else text.lower()
     text = unicodedata.normalize("NFKC", text)
     if re.fullmatch(r"\d{1,3}([,.\s']\d{3})+([.,]0{1,2})?|\d+([.,]0{1,2})?", text):
         digits = re.sub(r"\D", "", re.sub(r"[.,]0{1,2}$", "", text))

@@ -23,6 +23,7 @@ class Outcome:
     study_date: datetime.date | None  # of the exam that the row is about
     side: str
     date: datetime.date | None  # of the biopsy, or of the follow-up
+    may_be_study_date: bool  # the heading of `date` does not say what it is the date of
     diagnosis: Diagnosis
     source: Source
     term: str  # as it was written
@@ -66,6 +67,7 @@ def _outcomes(record: Record) -> list[Outcome]:
         raise record.error("it has no patient ID or accession")
     day = record.day(Field.OUTCOME_DATE)
     study_date = record.day(Field.STUDY_DATE)
+    may_be_study_date = not (day or study_date)
     if day:
         study_date = study_date or record.day(Field.DATE)
     else:
@@ -80,6 +82,7 @@ def _outcomes(record: Record) -> list[Outcome]:
             study_date=study_date,
             side=side,
             date=day,
+            may_be_study_date=may_be_study_date,
             diagnosis=stated.diagnosis,
             source=stated.source,
             term=stated.cell.text,

@@ -139,6 +139,7 @@ class OutcomeRow(Numbered):
     accession: Mapped[str]
     study_date: Mapped[date | None]
     is_verbatim: Mapped[bool]
+    may_be_study_date: Mapped[bool]
     imported_at: Mapped[float]
 
 

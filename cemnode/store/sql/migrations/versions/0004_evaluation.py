@@ -77,7 +77,7 @@ def upgrade() -> None:
     _create(
         "outcomes",
         required=_of(sa.String, "patient_id patient_key side diagnosis study_uid accession")
-        | _of(sa.Boolean, "is_follow_up is_verbatim")
+        | _of(sa.Boolean, "is_follow_up is_verbatim may_be_study_date")
         | {"imported_at": sa.Double},
         optional=_of(sa.Date, "day study_date"),
         indexed="patient_key",
