@@ -28,13 +28,14 @@ def day_of(dicom_date: str) -> date | None:
 
 
 class ExamState(StrEnum):
-    """The status of an exam's result, or that the result was withdrawn."""
+    """The status of an exam's result, or why that result does not count."""
 
     COMPLETE = "complete"
     PARTIAL = "partial"
     SKIPPED = "skipped"
     FAILED = "failed"
     WITHDRAWN = "withdrawn"
+    PENDING = "pending"  # a correction or a dispute of its study is not settled yet
 
 
 class Pathology(StrEnum):
@@ -116,7 +117,7 @@ class Review(NamedTuple):
 
     reader: str
     grades: Mapping[str, Grade]  # by side
-    # False if the reader had seen a result of this exam before its images were corrected.
+    # False if the reader had seen a result of this exam before.
     is_blind: bool = True
     # Whether the reader has judged the exam's present lesions. If other models have replaced the
     # lesions since, it is false again, and `verdicts` and `missed` still label the images.

@@ -90,6 +90,8 @@ class Removal:
         if exam := locked_exam(session, study.uid):
             exam.has_files = False
             exam.crops_due_at = None
+            if study.is_stopped and exam.pictures:  # no analysis can now show that it still holds
+                self.exams.withdraw(exam, WithdrawalCause.IMAGES)
         before = len(self.image_files) + len(self.output_files)
         self.of_images(study, session.scalars(select(Image).filter_by(study_id=study.id)).all())
         self.of_versions(study, forget)

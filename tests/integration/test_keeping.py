@@ -17,6 +17,7 @@ from cemnode.evaluation.outcomes import KeptOutcome
 from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.phantom.study import DEMO, simulate_study
 from cemnode.service.housekeeping import Housekeeping
+from cemnode.store.evaluation.exporting import load_export
 from cemnode.store.sql.tables import Request
 from cemnode.study.reasons import ReasonCode
 from tests.support.images import LE, REC, anew, changed, note_on, on_other_side, retaken
@@ -193,6 +194,38 @@ def test_a_corrected_patient_keeps_the_review_and_takes_her_own_outcomes(open_no
     node.data.patients.erase("007", "me")
     node.settle()
     assert (exam_of(node).patient_id, len(exam_of(node).reviews)) == ("8", 1)
+
+
+@pytest.mark.parametrize("doubt", ["a note", "a copy", "a copy in another study"])
+def test_an_exam_does_not_count_until_its_correction_is_settled(open_node, images, database, doubt):
+    node = open_node(database)
+    send(node, images[1], images[3])
+    review(node)
+    if doubt == "a note":
+        node.receive(note_on(images[1]))
+    elif doubt == "a copy":
+        send(node, on_other_side(images[1]))
+    else:
+        send(node, changed(images[1], StudyInstanceUID="1.9", PatientID="8"))
+    entry = load_export(node.data.exams, EvaluationSettings(), None, None)[0]
+    assert (entry.left_out, entry.summary.lesions) == ("pending", ())
+    assert (entry.exam.state, entry.exam.breasts, entry.exam.reviews) == ("pending", {}, ())
+    if doubt != "a note":
+        node.data.disputes.resolve(UID, "earlier", "me")
+    node.settle()
+    exam = node.data.exams.load(EvaluationSettings())[0]
+    expected = ({"L"}, 0) if doubt == "a note" else ({"L", "R"}, 1)
+    assert (set(exam.breasts), len(exam.reviews)) == expected
+
+
+def test_a_correction_that_was_never_analysed_ends_as_a_withdrawal(open_node, images, monkeypatch):
+    node = open_node()
+    send(node, images[1], images[3])
+    monkeypatch.setattr(type(node.pipeline), "analyse", lambda *_: 1 / 0)
+    send(node, note_on(images[1]))
+    assert exam_of(node).state == "pending"
+    expire_files(node)
+    assert (exam_of(node).state, crop_files(node)) == ("withdrawn", [])
 
 
 def test_a_study_of_two_patients_is_kept_under_neither(open_node, images):

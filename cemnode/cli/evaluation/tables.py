@@ -15,6 +15,7 @@ _BECAUSE = {
     LeftOut.WITHDRAWN: "an admin withdrew its result",
     LeftOut.PATIENT_IN_DOUBT: "it is in doubt whose images these are",
     LeftOut.IMAGES_REJECTED: "its images were rejected or corrected",
+    LeftOut.PENDING: "a correction or a dispute is not settled yet",
     LeftOut.FAILED: "its analysis failed",
     LeftOut.NOT_ASSESSED: "none of its views could be assessed",
     LeftOut.NOT_CEM: "it has no CEM image that is in use",

@@ -18,6 +18,7 @@ def flow(cohort: Cohort) -> dict[str, Any]:
     unseen, of_others = _by_detector(cohort)
     reasons = {
         "withdrawn": states == ExamState.WITHDRAWN,
+        "pending": states == ExamState.PENDING,
         "other_detector": of_others,
         "learned_from": ~unseen,
         "skipped": states == ExamState.SKIPPED,

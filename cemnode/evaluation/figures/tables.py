@@ -10,6 +10,7 @@ from cemnode.evaluation.intervals import Estimate, in_words
 
 LEFT_OUT = {
     "withdrawn": "withdrawn",
+    "pending": "a correction is pending",
     "other_detector": "scored by another detector",
     "learned_from": "the detector learned from the patient",
     "skipped": "no view that the models can assess",

@@ -32,9 +32,12 @@ from cemnode.store.sql.evaluation_tables import (
     ReviewRow,
     ShadowRow,
 )
+from cemnode.store.sql.tables import Image, Study
 from cemnode.study.roles import Role
 
 _PAGE = 200
+_DISPUTED = select(Image.study_id).where((Image.held_for > "") | Image.is_contested.is_(True))
+_UNSETTLED = select(Study.uid).where(Study.is_stopped | Study.id.in_(_DISPUTED))
 _COLUMNS = (
     *(ExamRow.id, ExamRow.state, ExamRow.refused, ExamRow.digests, ExamRow.statistics),
     *(ExamRow.study_uid, ExamRow.patient_id, ExamRow.day, ExamRow.scanner, ExamRow.software),
@@ -69,12 +72,20 @@ class Exams:
     def load(
         self, settings: EvaluationSettings, first: date | None = None, last: date | None = None
     ) -> list[Exam]:
-        """The exams of these days, with their outcomes, reviews and shadows."""
+        """The exams of these days, with their outcomes, reviews and shadows.
+
+        One whose study is being corrected or is disputed comes as `PENDING`, without its result.
+        """
         with self.database.read() as session, without_collection():
+            unsettled = set(session.scalars(_UNSETTLED))
             # An outcome's exam depends on the patient's other exams, whatever their days.
             outcomes = list(numbered_outcomes(session).values())
             exams = with_outcomes(load_exams(session), outcomes, window_of(settings))
-        return [exam for exam in exams if (first or date.min) <= exam.day <= (last or date.max)]
+        return [
+            _as_pending(exam) if exam.study_uid in unsettled else exam
+            for exam in exams
+            if (first or date.min) <= exam.day <= (last or date.max)
+        ]
 
     def count(self) -> int:
         """How many exams are kept."""
@@ -127,6 +138,14 @@ class Exams:
             for exam in exams
             if (row := found.get(exam.study_uid))
         ]
+
+
+def _as_pending(exam: Exam) -> Exam:
+    if exam.state in (ExamState.WITHDRAWN, ExamState.FAILED):
+        return exam
+    return exam._replace(
+        state=ExamState.PENDING, breasts={}, bpe=None, refused=(), reviews=(), shadows={}
+    )
 
 
 @contextmanager

@@ -23,6 +23,7 @@ class LeftOut(StrEnum):
     WITHDRAWN = "withdrawn"
     PATIENT_IN_DOUBT = "patient_in_doubt"
     IMAGES_REJECTED = "images_rejected"
+    PENDING = "pending"
     FAILED = "failed"
     NOT_ASSESSED = "not_assessed"
     # The node has these studies, and no exam of them.
@@ -36,7 +37,11 @@ _OF_WITHDRAWALS: dict[str, LeftOut] = {
     WithdrawalCause.PATIENT_IN_DOUBT: LeftOut.PATIENT_IN_DOUBT,
     WithdrawalCause.IMAGES: LeftOut.IMAGES_REJECTED,
 }
-_OF_STATES = {ExamState.FAILED: LeftOut.FAILED, ExamState.SKIPPED: LeftOut.NOT_ASSESSED}
+_OF_STATES = {
+    ExamState.PENDING: LeftOut.PENDING,
+    ExamState.FAILED: LeftOut.FAILED,
+    ExamState.SKIPPED: LeftOut.NOT_ASSESSED,
+}
 
 
 class Entry(NamedTuple):
@@ -62,11 +67,11 @@ def load_export(
     entries = []
     for exam in loaded:
         if row := more.get(exam.study_uid):  # unless it was deleted meanwhile
-            _, summary, scanner_model, cause = row
+            _, stored, scanner_model, cause = row
             left_out = _OF_WITHDRAWALS[cause] if cause else _OF_STATES.get(exam.state)
-            entries.append(
-                Entry(exam, Summary.model_validate_json(summary), scanner_model, left_out)
-            )
+            is_pending = left_out is LeftOut.PENDING
+            summary = Summary() if is_pending else Summary.model_validate_json(stored)
+            entries.append(Entry(exam, summary, scanner_model, left_out))
     return entries + others
 
 
