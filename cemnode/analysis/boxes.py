@@ -8,13 +8,16 @@ Boxes = NDArray[np.float64]
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
     """The area of each box; 0 for one whose corners are the wrong way round."""
-    return (boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(axis=-1)
+    x0, y0, x1, y1 = np.moveaxis(boxes, -1, 0)
+    return np.maximum(x1 - x0, 0) * np.maximum(y1 - y0, 0)
 
 
 def intersections(box: Boxes, others: Boxes) -> NDArray[np.float64]:
     """The area that `box` shares with each of the others."""
-    corners = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
-    return areas(np.concatenate(corners, axis=1))
+    x0, y0, x1, y1 = others.T
+    width = np.minimum(x1, box[2]) - np.maximum(x0, box[0])
+    height = np.minimum(y1, box[3]) - np.maximum(y0, box[1])
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(box: Boxes, others: Boxes) -> NDArray[np.float64]:

@@ -102,20 +102,23 @@ def suppress(passes: list[Proposals]) -> list[RawFinding]:
     outline_map = np.mean(maps, axis=0) if maps else None
 
     found: list[RawFinding] = []
+    sizes = areas(boxes)
     left = np.ones(len(scores), bool)
     while left.any() and len(found) < MAX_FINDINGS:
         best = np.where(left, scores, -1).argmax()
         if found and scores[best] < MIN_SCORE:
             break
-        smaller = np.minimum(areas(boxes[best]), areas(boxes))
-        same = left & (intersections(boxes[best], boxes) >= SAME_LESION_OVERLAP * smaller)
-        votes = [scores[same & (origin == n)].max(initial=0) for n in range(len(passes))]
-        weights = same * (iou(boxes[best], boxes) > 0.4) * (scores + 1e-12)
-        box = np.average(boxes, axis=0, weights=weights)
-        described = {k: float(np.average(v, weights=weights)) for k, v in descriptors.items()}
+        smaller = np.minimum(sizes[best], sizes)
+        overlaps = intersections(boxes[best], boxes) >= SAME_LESION_OVERLAP * smaller
+        same = np.flatnonzero(left & overlaps)
+        votes = [scores[same[origin[same] == n]].max(initial=0) for n in range(len(passes))]
+        weights = (iou(boxes[best], boxes[same]) > 0.4) * (scores[same] + 1e-12)
+        weights /= weights.sum()
+        box = weights @ boxes[same]
+        described = {name: float(weights @ each[same]) for name, each in descriptors.items()}
         outline = None if outline_map is None else outlines.trace(outline_map, box)
         found.append(RawFinding(box, float(np.mean(votes)), described, outline))
-        left &= ~same
+        left[same] = False
     return sorted(found, key=lambda finding: -finding.score)
 
 
@@ -123,14 +126,15 @@ def heat(boxes: Boxes, scores: NDArray[np.float64]) -> Array:
     """The upper envelope of one Gaussian per box: as high as its score, half that at its edge."""
     strongest = np.argsort(scores)[::-1][:HEAT_BOXES]
     strongest = strongest[scores[strongest] > 0.02]
-    boxes = boxes[strongest]
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    radii = (boxes[:, 2:] - boxes[:, :2]) / 2
+    starts, ends = np.split(boxes[strongest].T, 2)
+    centres = ((starts + ends) / 2).astype(np.float32, order="C")
+    radii = ((ends - starts) / 2).astype(np.float32, order="C")
 
     def profile(axis: int, cells: int) -> Array:
-        offsets = (np.arange(cells) + 0.5) / cells - centres[:, axis, None]
-        return (0.5 ** ((offsets / radii[:, axis, None]) ** 2)).astype(np.float32)
+        """By cell and box. It has a floor, because products of tinier numbers are slow."""
+        offsets = (np.arange(cells, dtype=np.float32)[:, None] + 0.5) / cells - centres[axis]
+        return np.exp2(-np.minimum((offsets / radii[axis]) ** 2, 40))
 
-    down = profile(1, HEAT_SHAPE[0]) * scores[strongest, None].astype(np.float32)
+    down = profile(1, HEAT_SHAPE[0]) * scores[strongest].astype(np.float32)
     across = profile(0, HEAT_SHAPE[1])
-    return np.stack([(row[:, None] * across).max(axis=0, initial=0) for row in down.T])
+    return np.stack([(row * across).max(axis=1, initial=0) for row in down])

@@ -22,14 +22,17 @@ Outline = list[NDArray[np.float64]]  # polygons of x, y points
 def trace(outline_map: Array, box: Boxes) -> Outline:
     """The parts of the map around `box` that reach `LEVEL`. All is in frame coordinates."""
     size = np.array(outline_map.shape[::-1])
-    inner = _cells(box, size, reach=0)
-    outer = _cells(box, size, REACH)
-    chosen = np.zeros(outline_map.shape, np.uint8)
-    chosen[outer] = outline_map[outer] >= LEVEL * outline_map[inner].max()
-    chosen = _own_parts(chosen, outline_map, inner)
+    rows, columns = _cells(box, size, REACH)
+    around = outline_map[rows, columns]
+    in_box = np.zeros(outline_map.shape, bool)
+    in_box[_cells(box, size, reach=0)] = True
+    chosen = _own_parts(around, in_box[rows, columns])
     # A contour runs through the centres of cells. At twice the size, that is near their edges.
     doubled = chosen.repeat(2, axis=0).repeat(2, axis=1)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    corner = 2 * columns.start, 2 * rows.start
+    contours, _ = cv2.findContours(
+        doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner
+    )
     polygons = []
     for contour in contours:
         simplified = cv2.approxPolyDP(contour, 2 * TOLERANCE, closed=True)
@@ -58,16 +61,15 @@ def measure(stored: Outline, spacing_mm: tuple[float, float] | None) -> dict[str
     }
 
 
-def _own_parts(
-    chosen: NDArray[np.uint8], outline_map: Array, box: tuple[slice, slice]
-) -> NDArray[np.uint8]:
-    """Drop specks, and the edges of neighbours: either would lengthen the diameter."""
-    count, found = cv2.connectedComponents(chosen)
+def _own_parts(around: Array, in_box: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """What reaches `LEVEL`, less specks and the edges of neighbours, which would lengthen it."""
+    heights = around[in_box]
+    count, found = cv2.connectedComponents((around >= LEVEL * heights.max()).view(np.uint8))
     parts = np.asarray(found, np.int32)
     areas = np.bincount(parts.ravel())
-    in_box = np.bincount(parts[box].ravel(), minlength=count)
-    is_kept = (in_box >= areas / 2) & (areas >= SMALLEST_PART * areas[1:].max())
-    is_kept[parts[box].flat[outline_map[box].argmax()]] = True
+    areas_in_box = np.bincount(parts[in_box], minlength=count)
+    is_kept = (areas_in_box >= areas / 2) & (areas >= SMALLEST_PART * areas[1:].max())
+    is_kept[parts[in_box][heights.argmax()]] = True
     is_kept[0] = False
     return is_kept[parts].view(np.uint8)
 
@@ -75,6 +77,6 @@ def _own_parts(
 def _cells(box: Boxes, size: NDArray[np.int_], reach: float) -> tuple[slice, slice]:
     """The rows and columns that the enlarged box touches: at least one of each."""
     margin = reach * (box[2:] - box[:2])
-    left, top = np.floor((box[:2] - margin) * size).clip(0, size - 1).astype(int)
+    left, top = np.floor((box[:2] - margin) * size).clip(0, size - 1).astype(int).tolist()
     right, bottom = np.ceil((box[2:] + margin) * size).astype(int)
     return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cemnode.errors import UnusableImage
 from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
 from cemnode.imaging.outline import fill_to_chest_wall, outline_breast
-from cemnode.imaging.raster import Raster, Stored, look_up
+from cemnode.imaging.raster import Raster, Stored, look_up, percentile
 
 BASELINE_GREY = 46  # unenhanced tissue is moved here, where the public images have it
 BASELINE_PERCENTILE = 25  # low enough to lie in fat, also under marked enhancement
@@ -44,9 +44,9 @@ class BreastCrop:
 
     def same_region(self, other: Raster) -> "BreastCrop":
         """The same breast in another image of the same matrix, such as the low-energy one."""
-        pixels = self.frame.crop(other.displayed())
+        source = other.cropped(self.frame)
         inside = fill_to_chest_wall((self.pixels > 0).view(np.uint8), self.frame.orientation)
-        return replace(self, pixels=pixels * inside, source=other.cropped(self.frame))
+        return replace(self, pixels=source.displayed() * inside, source=source)
 
 
 def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
@@ -59,11 +59,11 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     step = max(1, round(max(image.stored.shape) / SEARCH_SIZE))
     rows, row_edges = _grid(image.stored.shape[0], step)
     columns, column_edges = _grid(image.stored.shape[1], step)
-    cells = image.stored[rows][:, columns]
-    greys = image.levels[cells]
+    cells = image.stored[rows].take(columns, axis=1)
     air, is_tissue = _separate_air(image, cells)
-    mask, orientation = outline_breast(is_tissue[cells].view(np.uint8), stated)
-    baseline = float(np.percentile(greys[is_tissue[cells] & (mask > 0)], BASELINE_PERCENTILE))
+    tissue = is_tissue.take(cells)
+    mask, orientation = outline_breast(tissue.view(np.uint8), stated)
+    baseline = percentile(image.levels.take(cells[tissue & (mask > 0)]), BASELINE_PERCENTILE)
     _check_baseline(baseline, air, image.windowed)
 
     # The margin lets the full-resolution pass find the true skin line.
@@ -75,7 +75,8 @@ def find_breast(image: Raster, stated: Orientation | None = None) -> BreastCrop:
     mask = mask[top : top + height, left : left + width]
     mask = mask.repeat(np.diff(xs), axis=1).repeat(np.diff(ys), axis=0)
     levelled = np.nan_to_num(image.levels - baseline + BASELINE_GREY)
-    pixels = look_up(region, np.where(is_tissue, levelled.clip(min=1), 0)) & mask
+    pixels = look_up(region, np.where(is_tissue, levelled.clip(min=1), 0))
+    pixels &= mask
     if air is not None and air > baseline - 15:
         # Tissue shares the background's grey, so keep all that the skin line encloses.
         enclosed = fill_to_chest_wall(np.where(pixels, np.uint8(255), np.uint8(0)), orientation)
@@ -121,20 +122,21 @@ def _border(greys: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _separate_air(image: Raster, cells: Stored) -> tuple[float | None, NDArray[np.bool_]]:
     """The grey of the air if it is flat, and which stored values are neither air nor padding."""
-    greys = image.levels[cells]
+    greys = image.levels.take(cells)
     even = image.even_levels()
-    border = _border(even[cells])
+    even_greys = even.take(cells)
+    border = _border(even_greys)
     values, counts = np.unique(border[np.isfinite(border)], return_counts=True)
     air = None
     not_air = np.isfinite(even)
     if counts.max() > 0.15 * border.size:
         flat = float(values[counts.argmax()])
-        tolerance = 0 if _shares_its_grey(flat, even[cells]) else BACKGROUND_TOLERANCE
+        tolerance = 0 if _shares_its_grey(flat, even_greys) else BACKGROUND_TOLERANCE
         not_air = abs(even - flat) > tolerance
         air = float(image.levels[(even == flat).argmax()])
 
     # What the window shows as black is air too, unless the window is so dark that it hides tissue.
-    rest = greys[not_air[cells]]
+    rest = greys[not_air.take(cells)]
     hides_tissue = np.count_nonzero(rest < -1) > 0.002 * rest.size
     noisy_air = air is None and (_border(greys) <= BACKGROUND_TOLERANCE).mean() > 0.4
     if hides_tissue and not noisy_air:

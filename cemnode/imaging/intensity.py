@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BASELINE_GREY, BASELINE_PERCENTILE, BreastCrop
-from cemnode.imaging.raster import Raster, look_up
+from cemnode.imaging.raster import Raster, look_up, percentile
 
 MEASURING_SIDE = 512  # the breast is stretched to a square of this side to be measured
 TEXTURE_SIGMAS = (1, 2)  # in pixels of that square
@@ -43,7 +43,7 @@ def fine_texture(values: Values, inside: NDArray[np.bool_]) -> float:
     margin = [2 * round(SKIN_MARGIN * side) + 1 for side in values.shape]
     inner = cv2.erode(inside.view(np.uint8), np.ones(margin, np.uint8)) > 0
     detail = cv2.absdiff(sharp, soft)[inner]
-    return float(np.percentile(detail, TEXTURE_PERCENTILE)) if detail.size else 0
+    return percentile(detail, TEXTURE_PERCENTILE) if detail.size else 0
 
 
 def scaled_by_texture(breast: BreastCrop) -> BreastCrop:
@@ -56,7 +56,7 @@ def scaled_by_texture(breast: BreastCrop) -> BreastCrop:
     steps = np.abs(np.diff(source.values))
     if not texture > LEAST_TEXTURE * steps[steps > 0].min(initial=np.inf):
         raise UnusableImage("the breast is flat or blank: it has no texture")
-    baseline = np.percentile(values[inside], BASELINE_PERCENTILE)
+    baseline = percentile(values[inside], BASELINE_PERCENTILE)
     greys = BASELINE_GREY + (source.values - baseline) * (TEXTURE_GREY / texture)
     return _with_greys(breast, source, greys)
 
@@ -64,7 +64,7 @@ def scaled_by_texture(breast: BreastCrop) -> BreastCrop:
 def scaled_by_range(breast: BreastCrop) -> BreastCrop:
     """An LE crop whose tissue spans `LOW_ENERGY_GREYS`. Raises `UnusableImage` if it is flat."""
     source, values, inside = _measurable(breast)
-    darkest, brightest = np.percentile(values[inside], LOW_ENERGY_PERCENTILES)
+    darkest, brightest = (percentile(values[inside], each) for each in LOW_ENERGY_PERCENTILES)
     if not brightest > darkest:
         raise UnusableImage("its low-energy image is flat or blank")
     low, high = LOW_ENERGY_GREYS
@@ -75,10 +75,11 @@ def scaled_by_range(breast: BreastCrop) -> BreastCrop:
 def _measurable(breast: BreastCrop) -> tuple[Raster, Values, NDArray[np.bool_]]:
     """The crop's source, its values on the measuring square, and where those are all breast."""
     source = breast.source or Raster.from_picture(breast.pixels)
-    square = (MEASURING_SIDE, MEASURING_SIDE)
     values = cv2.LUT(source.stored, np.nan_to_num(source.values))
+    square = (MEASURING_SIDE, MEASURING_SIDE)
     small = np.asarray(cv2.resize(values, square, interpolation=cv2.INTER_AREA), np.float32)
-    inside = cv2.resize(_mask(breast), square, interpolation=cv2.INTER_AREA) == 255
+    mask = cv2.threshold(breast.pixels, 0, 255, cv2.THRESH_BINARY)[1]
+    inside = cv2.resize(mask, square, interpolation=cv2.INTER_AREA) == 255
     if not inside.any():
         raise UnusableImage("the breast covers too few pixels")
     return source, small, inside
@@ -86,9 +87,6 @@ def _measurable(breast: BreastCrop) -> tuple[Raster, Values, NDArray[np.bool_]]:
 
 def _with_greys(breast: BreastCrop, source: Raster, greys: Values) -> BreastCrop:
     """Black stays reserved for what is not breast."""
-    table = np.nan_to_num(greys.clip(min=1))
-    return replace(breast, pixels=look_up(source.stored, table) & _mask(breast))
-
-
-def _mask(breast: BreastCrop) -> NDArray[np.uint8]:
-    return np.asarray(cv2.threshold(breast.pixels, 0, 255, cv2.THRESH_BINARY)[1], np.uint8)
+    pixels = look_up(source.stored, np.nan_to_num(greys.clip(min=1)))
+    pixels *= breast.pixels > 0
+    return replace(breast, pixels=pixels)

@@ -46,8 +46,8 @@ class Raster:
         return self.values * np.abs(rises[known] / steps[known]).max(initial=0)
 
     def cropped(self, frame: Frame) -> "Raster":
-        """The part that `frame` covers."""
-        return replace(self, stored=cast(Stored, frame.crop(self.stored)))
+        """A copy of the part that `frame` covers."""
+        return replace(self, stored=cast(Stored, frame.crop(self.stored).copy()))
 
     def displayed(self) -> Picture:
         """The image as a viewer shows it."""
@@ -56,4 +56,11 @@ class Raster:
 
 def look_up(stored: Stored, table: NDArray[np.floating] | NDArray[np.integer]) -> Picture:
     """Each stored value's entry in `table`, rounded and clipped to a byte."""
-    return np.asarray(cv2.LUT(stored, np.rint(table).clip(0, 255).astype(np.uint8)), np.uint8)
+    entries = np.rint(table).clip(0, 255).astype(np.uint8)
+    # OpenCV is three times as slow on a part of a larger matrix.
+    return np.asarray(cv2.LUT(np.ascontiguousarray(stored), entries), np.uint8)
+
+
+def percentile(values: NDArray[np.float32], percent: float) -> float:
+    """`np.percentile`, which takes less than half the time if its values are sorted first."""
+    return float(np.percentile(np.sort(values), percent, overwrite_input=True))
