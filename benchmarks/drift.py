@@ -20,7 +20,7 @@ from cemnode.analysis.bundle import released_bundle
 from cemnode.analysis.models import Models
 from cemnode.evaluation.drift.alerts import Drift
 from cemnode.evaluation.exams import Breast, Exam, ExamState
-from cemnode.evaluation.image_statistics import image_statistics
+from cemnode.evaluation.image_statistics import exam_statistics, image_statistics
 from cemnode.imaging.breast import BACKGROUND_TOLERANCE
 from cemtrain.data.conditions import Condition
 from cemtrain.data.dataset import CaseSet
@@ -77,7 +77,7 @@ def exams_of(dataset, statistics, scanner):
         score = float(manifest.calibration.apply(max(view.score for view in views)))
         grade = max(view.case.bpe_consensus for view in views)
         breasts = {"L": Breast(score, int(score >= manifest.threshold), grade, grade)}
-        own = tuple(statistics[view.case.name] for view in views)
+        own = exam_statistics(statistics[view.case.name] for view in views)
         exams.append(Exam("", "", date.min, breasts=breasts, bpe=grade, statistics=own))
     return exams
 

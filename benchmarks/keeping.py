@@ -129,9 +129,9 @@ def crops(arguments):
 
 
 def fill(data, count):
-    """Exams with a lesion, four views' statistics, a review and a shadow result each."""
+    """Exams with a lesion, four views, a review and a shadow result each."""
     keep_exam(data, "1")
-    statistics = str([dict.fromkeys(("noise", "texture", "sharp", "coarse"), 1.234)] * 4)
+    statistics = str(dict.fromkeys(("noise", "texture", "fineness", "sharpness"), 1.234))
     cropped = {"digests": " ".join(["f" * 16] * 4), "statistics": statistics.replace("'", '"')}
     with data.database.write() as session:
         exam = session.execute(select(ExamRow.__table__)).one()._asdict()

@@ -160,9 +160,9 @@ class Exam(NamedTuple):
     version: int = 0  # under which its result was issued; 0 if it was analysed to be kept only
     kept_at: float = 0
     refused: tuple[RefusedView, ...] = ()
-    # These two have an entry for each view whose crops are made.
-    digests: tuple[str, ...] = ()  # what `trained-on.txt` lists if a model learned from the view
-    statistics: tuple[Mapping[str, float], ...] = ()  # of the REC image, for drift
+    # These two are empty until its crops are made.
+    digests: tuple[str, ...] = ()  # what `trained-on.txt` lists if a model learned from each view
+    statistics: Mapping[str, float] = _EMPTY  # of its REC images together, for drift
     outcomes: Mapping[str, Pathology] = _EMPTY  # by side
     reviews: tuple[Review, ...] = ()
     shadows: Mapping[str, Shadow] = _EMPTY  # by the shadow's name

@@ -1,5 +1,8 @@
 """Numbers that describe how a REC image was acquired and processed, for noticing drift."""
 
+from collections.abc import Iterable, Mapping
+from statistics import geometric_mean
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -30,12 +33,19 @@ def image_statistics(breast: BreastCrop) -> dict[str, float]:
     if not details[-1] > 0:
         return {}
     of_1, of_2, of_4, of_8 = np.maximum(details, LEAST_DETAIL * details[-1])
-    statistics = {
-        "noise": of_1,
-        "texture": of_4,
-        "fineness": of_1 / of_2,
-        "sharpness": of_4 / of_8,
-    }
+    return _rounded(
+        {"noise": of_1, "texture": of_4, "fineness": of_1 / of_2, "sharpness": of_4 / of_8}
+    )
+
+
+def exam_statistics(views: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """The geometric means of `image_statistics`, over the views that have any."""
+    measured = [view for view in views if view]
+    names = measured[0] if measured else ()
+    return _rounded({name: geometric_mean(view[name] for view in measured) for name in names})
+
+
+def _rounded(statistics: Mapping[str, float]) -> dict[str, float]:
     return {name: float(f"{value:.4g}") for name, value in statistics.items()}
 
 

@@ -123,8 +123,8 @@ def test_a_silent_node_keeps_the_exam_and_loses_names_and_files(open_node, image
     assert exam.breasts["L"].score == issued.breasts["L"].score
     assert exam.detector.threshold == node.pipeline.models.detector.manifest.threshold
     assert "cdd-cesm 1" in exam.detector.trained_on
-    assert len(exam.digests) == len(exam.statistics) == 2
-    assert exam.statistics[0]["noise"] > 0
+    assert len(exam.digests) == 2
+    assert exam.statistics["noise"] > 0
 
     opened = node.data.exams.open(UID)
     assert opened.result == issued

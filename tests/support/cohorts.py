@@ -22,6 +22,7 @@ DETECTOR = KeptModel("d" * 64, "detector", "1", 0.5, frozenset())
 CLASSIFIER = KeptModel("c" * 64, "bpe", "1", None, frozenset())
 CANDIDATE = KeptModel("e" * 64, "detector", "2", 0.5, frozenset())
 FIRST_DAY = date(2025, 1, 1)
+STATISTICS = "noise", "texture", "fineness", "sharpness"
 
 
 def breast(score, bpe=0):
@@ -66,7 +67,7 @@ def _random_exam(number, day, count, read_share, random):
         breasts=scores(),
         bpe=grade,
         digests=(f"{number:016x}",) * 4,
-        statistics=({k: random.lognormal(0, 0.2) for k in ("noise", "texture", "sharpness")},) * 4,
+        statistics={name: round(random.lognormal(0, 0.2), 3) for name in STATISTICS},
         outcomes={side: kinds[truth[side]] for side in SIDES if random.random() < 0.6},
         reviews=tuple(
             Review(name, {s: Grade(slipped(), "4" if is_suspicious(s) else "1") for s in SIDES})
@@ -75,11 +76,11 @@ def _random_exam(number, day, count, read_share, random):
         ),
         shadows={"next": Shadow(CANDIDATE, CLASSIFIER, scores())},
     )
-    state = ExamState(random.choice(list(ExamState), p=[0.8, 0.05, 0.05, 0.05, 0.05]))
+    state = ExamState(random.choice(list(ExamState), p=[0.8, 0.05, 0.05, 0.05, 0.03, 0.02]))
     refused = (RefusedView("L", ReasonCode.UNUSABLE_IMAGE),)
     if state is ExamState.PARTIAL:
         return made._replace(state=state, breasts={"R": made.breasts["R"]}, refused=refused)
     if state is not ExamState.COMPLETE:
-        nothing = {"breasts": {}, "bpe": None, "statistics": (), "reviews": (), "shadows": {}}
+        nothing = {"breasts": {}, "bpe": None, "statistics": {}, "reviews": (), "shadows": {}}
         return made._replace(state=state, detector=None, classifier=None, **nothing)
     return made

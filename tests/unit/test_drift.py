@@ -8,7 +8,7 @@ import pytest
 
 from cemnode.evaluation.drift.alerts import Drift
 from cemnode.evaluation.exams import ExamState
-from cemnode.evaluation.image_statistics import image_statistics
+from cemnode.evaluation.image_statistics import exam_statistics, image_statistics
 from cemnode.imaging.breast import find_breast
 from cemnode.imaging.raster import Raster
 from tests.support.cohorts import CANDIDATE, FIRST_DAY, exam
@@ -21,7 +21,7 @@ def stream(count, seed=0, noise=1.0, marked=0.3, **fields):
             f"{seed}.{number}",
             left=random.uniform(0, 0.5) + 0.5 * (random.random() < marked),
             bpe=int(random.choice(4, p=[0.5, 0.3, 0.15, 0.05])),
-            statistics=({"noise": noise * random.lognormal(0, 0.3)},),
+            statistics={"noise": noise * random.lognormal(0, 0.3)},
             **{"kept_at": time.time()} | fields,
         )
         for number in range(count)
@@ -47,6 +47,7 @@ def test_scores_marks_grades_and_refusals_are_watched():
     assert kinds(stream(200), stream(100, 1, marked=0.8)) == {"score", "marks"}
     assert "bpe_from_moderate" in kinds(stream(200), [e._replace(bpe=2) for e in stream(15, 1)])
     assert kinds(stream(200), stream(8, 1, state=ExamState.PARTIAL)) == {"refusals"}
+    assert kinds(stream(200), stream(8, 1, state=ExamState.PENDING)) == set()
 
 
 def test_new_equipment_is_reported_and_a_new_model_is_no_drift():
@@ -89,3 +90,4 @@ def test_image_statistics_follow_noise_and_blur_and_not_the_window():
     source = replace(breast.source, levels=2 * breast.source.levels, linear=breast.source.levels)
     assert image_statistics(replace(breast, source=source)) == usual
     assert image_statistics(cut(0 * grain)) == {}
+    assert exam_statistics([{}, {"noise": 1}, {"noise": 4}]) == {"noise": 2}

@@ -1,6 +1,5 @@
 """What is watched in each scanner's exams."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,9 +36,7 @@ class Watched:
 
 
 def _statistic(name: str, exam: Exam) -> float | None:
-    """The geometric mean over the exam's views."""
-    values = [view[name] for view in exam.statistics if name in view]
-    return math.prod(values) ** (1 / len(values)) if values else None
+    return exam.statistics.get(name)
 
 
 def _score(exam: Exam) -> float | None:
@@ -108,10 +105,10 @@ class Series:
 
 
 def by_scanner(exams: Sequence[Exam]) -> dict[str, list[Exam]]:
-    """The exams that were not withdrawn, with the scanners in the order of their first exams."""
+    """The exams whose results stand, with the scanners in the order of their first exams."""
     groups = defaultdict(list)
     for exam in exams:
-        if exam.state is not ExamState.WITHDRAWN:
+        if exam.state not in (ExamState.WITHDRAWN, ExamState.PENDING):
             groups[exam.scanner or UNKNOWN_SCANNER].append(exam)
     return groups
 

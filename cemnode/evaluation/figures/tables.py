@@ -126,15 +126,15 @@ def _flow(report: Report) -> Iterator[str | Table]:
     exams = [
         ["Kept", flow["exams"]],
         *([f"Left out: {words}", flow["left_out"][key]] for key, words in LEFT_OUT.items()),
-        [f"Analysed ({flow['patients']} patients)", flow["analysed"]],
+        ["Analysed", flow["analysed"]],
         ["Analysed, with an outcome", flow["with_outcome"]],
         ["Analysed, with a review", flow["reviewed"]],
     ]
     yield Table(["Exams", "Count"], exams)
     yield (
-        f"Of their breasts, {breasts['assessed']} were assessed ({breasts['partly_assessed']} of "
-        f"them with a view refused), {breasts['not_assessed']} were not assessed, and "
-        f"{breasts['not_imaged']} were not imaged."
+        f"Patients analysed: {flow['patients']}. Breasts assessed: {breasts['assessed']}, of which "
+        f"{breasts['partly_assessed']} had a view refused. Not assessed: "
+        f"{breasts['not_assessed']}. Not imaged: {breasts['not_imaged']}."
     )
     rows = [
         [words, *(breasts[key][outcome] for outcome in OUTCOMES)] for key, words in CALLS.items()
@@ -235,6 +235,9 @@ def _subgroups(groups: Mapping[str, Any], grouping: Grouping) -> Table:
 def _shadow(shadow: Mapping[str, Any]) -> Iterator[str | Table]:
     found = shadow["detection"]
     graded = shadow["bpe"]
+    if not (found["is_other_model"] or graded["is_other_model"]):
+        yield "It has the same bundles as the live node."
+        return
     rows = []
     if found["is_other_model"]:
         marked = found["marked"]
@@ -250,9 +253,7 @@ def _shadow(shadow: Mapping[str, Any]) -> Iterator[str | Table]:
         yield f"Classifier: {_pairing(graded)} Kappa between the two is {kappa}."
         kappas = (_cell(graded[each]["kappa"]) for each in ("live", "shadow"))
         rows.append(["BPE kappa", *kappas, _cell(graded["difference"]["kappa"], "+")])
-    if not rows:
-        yield "It has the same bundles as the live node."
-    else:
+    if found["breasts"] or graded["breasts"]:
         yield Table(["Figure", "Live", "Shadow", "Shadow minus live"], rows)
     if lost := found["cancers_not_assessed"]:
         yield f"Breasts with a cancer that only the live node assessed: {lost}."

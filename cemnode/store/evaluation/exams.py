@@ -223,7 +223,7 @@ def load_exams(session: Session, *conditions: ColumnElement[bool]) -> list[Exam]
             kept_at=kept_at,
             refused=refusals(refused),
             digests=tuple(digests.split()),
-            statistics=tuple(from_json(statistics)),
+            statistics=from_json(statistics),
             reviews=reviews.get(exam_id, ()),
             shadows=shadows[exam_id],
         )

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from cemnode.analysis.results import Lesion, StudyResult
 from cemnode.evaluation.crops import KeptView
 from cemnode.evaluation.exams import Breast, Grade, KeptModel, RefusedView, Region, Review, Verdict
+from cemnode.evaluation.image_statistics import exam_statistics
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import ExamDetail, ExamRow, ModelRow, ReviewRow, Scored
 from cemnode.study.position import Position
@@ -100,7 +101,7 @@ def set_views(exam: ExamRow, detail: ExamDetail, views: Sequence[KeptView]) -> N
     """Record which crops the exam has now. No more are due, and its shadows are."""
     detail.views = VIEWS.dump_json(tuple(views)).decode()
     exam.digests = " ".join(view.digest for view in views)
-    exam.statistics = json.dumps([view.statistics for view in views], separators=(",", ":"))
+    exam.statistics = json.dumps(exam_statistics(view.statistics for view in views))
     exam.crops_due_at = None
     exam.shadows_due = bool(views)
 

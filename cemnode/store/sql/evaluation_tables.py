@@ -65,7 +65,7 @@ class ExamRow(Scored):
     marks: Mapped[str]  # a hash of `pictures` and the lesions on them
     refused: Mapped[str] = mapped_column(default="[]")  # JSON: its `RefusedView`s
     digests: Mapped[str] = mapped_column(default="")  # of its crops, with spaces between
-    statistics: Mapped[str] = mapped_column(Text, default="[]")  # JSON: of its crops
+    statistics: Mapped[str] = mapped_column(Text, default="{}")  # JSON: of its crops together
     summary: Mapped[str] = mapped_column(Text, default="{}")  # a `Summary`
 
 

@@ -4,6 +4,7 @@ import argparse
 
 from cemnode.cli.terminal import acting_user
 from cemnode.config import read_config
+from cemnode.evaluation.exams import ExamState
 from cemnode.store.audit import Action
 from cemnode.store.data_folder import existing_store
 from cemtrain.data.node.importer import labelled_exams, write_dataset
@@ -33,10 +34,12 @@ def import_node(arguments: argparse.Namespace) -> int:
 
     cases = dataset.cases
     print(f"Imported {len(cases)} views of {len({case.patient for case in cases})} patients.")
-    without_crops = sum(not exam.digests for exam in exams)
+    pending = sum(exam.state is ExamState.PENDING for exam in exams)
+    without_crops = sum(not exam.digests and exam.state is not ExamState.PENDING for exam in exams)
     print(
-        f"Left out {len(exams) - len(labelled) - without_crops} exams with neither a blind reading "
-        f"nor an outcome, and {without_crops} without crops."
+        f"Exams left out: {len(exams) - len(labelled) - without_crops - pending} with neither a "
+        f"blind reading nor an outcome, {without_crops} without crops, and {pending} that await a "
+        "correction."
     )
     if unboxed := sum(case.pathology == "malignant" and not case.outlines for case in cases):
         print(f"{unboxed} views of breasts with cancer have no box that readers accepted or drew.")
