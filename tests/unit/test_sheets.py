@@ -20,14 +20,22 @@ TERMS = {
         carcinoma in situ|High-grade DCIS with comedo necrosis|DCIS, no invasive carcinoma|IDC/DCIS|
         IDC + DCIS|fibroadenoma and ILC|Paget's disease|malignant phyllodes tumour|8500/3|C50.4|
         invasive carcinoma NST (14 mm)|no atypia; tubular carcinoma|LCIS with ILC|Cancer|
-        invasive ductal and lobular carcinoma|papillary carcinoma|carcinoma of no special type""",
+        invasive ductal and lobular carcinoma|papillary carcinoma|carcinoma of no special type|
+        invasive ductal ca|Inv. lobular Ca. grade 2/3|ductal ca in situ|breast CA|Ca breast|adenoca|
+        microinvasive DCIS|DCIS with microinvasion|LCIS with micro-invasion|DCIS, no invasion|TNBC|
+        metastatic carcinoma|lymph node metastasis|pleomorphic ILC|micropapillary DCIS|
+        residual DCIS|invasive carcinoma with lobular features, pT1c N0|IDC, not otherwise specified|
+        encapsulated papillary carcinoma|ductal and lobular carcinoma in situ|IDC HR+ HER2 3+""",
     "benign": """Fibroadenoma|B2|No evidence of malignancy.|negative for malignancy|not malignant|
         non-malignant|benign breast tissue|Fibrocystic changes, no atypia or malignancy|negative|
         no atypia, DCIS or invasive carcinoma; fibrosis|usual ductal hyperplasia|no cancer|PASH|
         hyperplasia without atypia|benign phyllodes tumor|negative for atypia and malignancy|
-        No malignant cells seen|cysts|fat necrosis|benign (B2)|no malignancy, fibroadenoma""",
+        No malignant cells seen|cysts|fat necrosis|benign (B2)|no malignancy, fibroadenoma|
+        tubular adenoma|complex fibroadenoma|fibrocystic disease|chronic mastitis|scar tissue|
+        benign lymph node|benign fibroadipose tissue, concordant|apocrine cyst|no recurrence""",
     "high_risk": """ADH|LCIS|Lobular carcinoma in situ|atypical ductal hyperplasia|B3|radial scar|
-        papilloma with atypia|high-risk lesion|ADH, no malignancy|8520/2|intraductal papilloma""",
+        papilloma with atypia|high-risk lesion|ADH, no malignancy|8520/2|intraductal papilloma|
+        lobular ca in situ|breast lobular carcinoma in situ|classic LCIS|sclerosing papilloma""",
     "inconclusive": """B4|B1|suspicious for malignancy|pending|inadequate|lost to follow-up|unknown|
         no evidence of malignancy (B1)""",
     "normal": "Normal|no findings|normal breast tissue",
@@ -35,7 +43,9 @@ TERMS = {
         no invasive carcinoma|carcinoma not seen|malignancy: no|DCIS negative|ADH or DCIS|no|
         no atypia, DCIS|not benign|cannot exclude malignancy|probably benign|pleomorphic LCIS|1|
         benign, discordant|left IDC|IDC, no malignancy|ER positive|grade 2|malignancy (-)|
-        benign Ca++|high risk of cancer|suspicious of DCIS|cyst, no atypia (DCIS)|""",
+        benign Ca++|high risk of cancer|suspicious of DCIS|cyst, no atypia (DCIS)|ca|
+        benign ductal Ca++|cyst breast ca. 12 mm|no metastasis|no residual DCIS|recurrence|
+        pleomorphic lobular carcinoma in situ|fibroadipose tissue|no microinvasion|""",
 }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 MAX_CHARACTERS = 500
@@ -30,15 +31,26 @@ def worst(diagnoses: Iterable[Diagnosis]) -> Diagnosis | None:
 
 _TYPE = (
     "(?:ductal|duct|lobular|mammary|breast|mucinous|colloid|tubular|medullary|(?:micro)?papillary|"
-    "metaplastic|apocrine|cribriform|inflammatory|neuroendocrine|adenoid cystic|mixed)"
+    "metaplastic|apocrine|cribriform|inflammatory|neuroendocrine|adenoid cystic|mixed|pleomorphic|"
+    "tubulo ?lobular|secretory|squamous(?: cell)?|encapsulated|intracystic)"
 )
+_SPREADING = "(?:(?:micro ?)?invasive|infiltrating|metastatic)"
+# One spelling for each of these, in this order. "Ca" may also be calcium, or circa.
+_SPELLINGS = {
+    rf"\b({_SPREADING}(?: {_TYPE})*) ca\b": r"\1 carcinoma",
+    rf"\b({_TYPE}) ca\b(?! plus|(?: ;)? \d)": r"\1 carcinoma",
+    r"\bca(?= in situ|(?: of)?(?: the)? breast$)": "carcinoma",
+    r"\badeno ?ca\b": "adenocarcinoma",
+    r"(?<!ductal and )\blobular (?:carcinoma|cancer) in situ": "lcis",
+    "not otherwise specified": "nos",
+}
 # The first that fits is taken, so a phrase comes before the words in it.
 _TERMS = {
     Diagnosis.HIGH_RISK: (
-        "lobular (?:carcinoma|cancer) in situ|lcis|lobular (?:intraepithelial )?neoplasia|"
-        "lin|adh|alh|fea|"
-        "aidep|atypical (?:(?:intra)?ductal |lobular )?hyperplasia|(?:flat epithelial )?atypia|"
-        "radial scar|complex sclerosing lesion|(?:atypical )?papilloma(?:tosis)?|papillary lesion|"
+        "lcis|lobular (?:intraepithelial )?neoplasia|lin|adh|alh|fea|aidep|"
+        "atypical (?:(?:intra)?ductal |lobular )?(?:hyperplasia|proliferation)|"
+        "(?:flat epithelial )?atypia|radial scar|(?:complex|radial) sclerosing lesion|"
+        "(?:atypical |scleros(?:ed|ing) )?(?:papilloma(?:tosis)?|papillary lesion)|"
         "(?:borderline )?phyllodes|mucocele like lesion|high risk|b3[ab]?|"
         "uncertain malignant potential|8520/2|d05[.]0\\d?"
     ),
@@ -48,19 +60,26 @@ _TERMS = {
         "b[14]|c[134]"
     ),
     Diagnosis.MALIGNANT: (
-        f"(?:(?:micro)?invasive |infiltrating )?(?:{_TYPE} (?:and )?){{0,3}}"
-        "(?:(?:adeno)?carcinoma|cancer)(?: in situ)?|"
-        "(?:invasive|infiltrating) (?:ductal|lobular)|idc|ilc|imc|dcis|nst|(?:of )?no special type|"
+        f"(?:{_SPREADING} )?(?:{_TYPE} (?:and )?){{0,3}}"
+        "(?:(?:(?:adeno)?carcinoma|cancer)(?: in situ)?|idc|ilc|imc|dcis|nst|tnbc)|"
+        "(?:invasive|infiltrating) (?:ductal|lobular)|(?:of )?no special type|"
+        "(?:micro ?|lymphovascular )?invasion|lvi|metastas[ie]s|"
         "malignant phyllodes|malignan(?:t|cy|cies)|paget(?: s|s)?(?: disease)?|(?:angio)?sarcoma|"
         "lymphoma|b5[a-d]?|c5|c50(?:[.]\\d+)?|d05[.]1\\d?|[89]\\d{3}/3|8500/2"
     ),
     Diagnosis.BENIGN: (
-        "benign phyllodes|benign|non ?malignant|fibroadenomat(?:oid|ous)|(?:fibro)?adenoma|fa|"
-        "fibrocystic|fcc|cyst|(?:sclerosing )?adenosis|fibrosis|fat necrosis|pash|"
+        "benign (?:phyllodes|fibroepithelial)|benign|non ?malignant|fibroadenomat(?:oid|ous)|fa|"
+        "(?:(?:complex|cellular|juvenile|giant|myxoid|hyalini[sz]ed|calcified) )?fibroadenoma|"
+        "(?:(?:tubular|lactating|lactational|ductal|nipple|apocrine) )?adenoma|"
+        "fibro ?cystic(?: disease)?|fcc|(?:apocrine |oil |epiderm(?:al|oid) (?:inclusion )?)?cyst|"
+        "(?:sclerosing |blunt duct |fibro)?adenosis|fibrosis|fat necrosis|pash|scar|granuloma|"
+        "lactational change|foreign body reaction|gyna?ecomastia|myofibroblastoma|angiolipoma|"
         "pseudoangiomatous stromal hyperplasia|(?:usual )?(?:ductal |epithelial )?hyperplasia|udh|"
-        "columnar cell|apocrine metaplasia|(?:granulomatous )?mastitis|abscess|inflammation|"
+        "columnar cell|apocrine (?:metaplasia|change)|abscess|"
+        "(?:granulomatous |periductal |plasma cell )?(?:mastitis|inflammation)|"
         "hamartoma|lipoma|ha?emangioma|ha?ematoma|seroma|galactocele|(?:duct(?:al)? )?ectasia|"
-        "(?:intramammary|reactive) lymph node|mastopathy|b2|c2|d24(?:[.]\\d)?|9010/0"
+        "(?:intramammary|reactive) lymph node|(?:diabetic |fibrous )?mastopathy|"
+        "b2|c2|d24(?:[.]\\d)?|9010/0"
     ),
     Diagnosis.NORMAL: "normal|healthy|unremarkable|no (?:finding|abnormality|lesion)",
 }
@@ -73,14 +92,20 @@ _NEGATION = re.compile(
     "without|no|not)(?: interval)?(?= |$)"
 )
 _CLEAR = re.compile(
-    "(?:follow up )?(?:neg(?:ative)?|ned|nem|stable|(?:cancer|disease) free|no evidence of disease)"
+    "(?:follow up )?(?:neg(?:ative)?|ned|nem|stable|(?:cancer|disease) free|"
+    "no (?:evidence of )?(?:disease|recurrence))"
     "(?: follow up)?(?: (?:at|after|for) \\d+ (?:month|year)s?)?"
 )
 # What describes a lesion and cannot change its diagnosis.
 _DETAIL = re.compile(
-    "(?:(?:nuclear )?grade (?:[123]|i{1,3})|g[123]|(?:low|intermediate|high)(?: nuclear)? grade|"
+    "(?:(?:nuclear |nottingham |histologic(?:al)? )?grade (?:[123]|i{1,3})(?:/3| of 3)?|g[123]|"
+    "(?:low|intermediate|high)(?: nuclear)? grade|p?t(?:is|1mi|[1-4][a-d]?)|p?n[0-3x]|"
+    "(?:ductal|lobular|mucinous|(?:micro)?papillary|medullary|apocrine) (?:feature|type)s?|"
+    "classic(?:al)?|residual|recurrent|acute|chronic|florid|concordant|lymph nodes?|"
+    "fibro(?:adipose|fatty|glandular)|"
     "(?:well|moderately|poorly) differentiated|triple negative|luminal [ab]|"
-    "(?:er|pg?r|her ?2|ki ?67)(?: (?:pos(?:itive)?|neg(?:ative)?|\\d+))?|\\d+(?:[.]\\d+)? ?[mc]m|"
+    "(?:er|pg?r|hr|her ?2|ki ?67)(?: (?:pos(?:itive)?|neg(?:ative)?|\\d+))?|"
+    "\\d+(?:[.]\\d+)? ?[mc]m|"
     "(?:at|after|for) \\d+ (?:month|year)s?|follow up|multifocal|multicentric|focal|extensive|"
     "comedo|solid|cribriform|necrosis|(?:micro)?calcifications?|simple|stromal|intraductal|nos|"
     "breast|tissue|parenchyma|changes?|lesions?|tumou?r|cells|findings?|type|seen|identified|"
@@ -89,6 +114,7 @@ _DETAIL = re.compile(
 _JOIN = re.compile("(?:,|/|and|or|nor|with|plus)(?= |$)")
 
 
+@lru_cache(maxsize=4096)  # a sheet repeats few terms
 def read_diagnosis(text: str, clear: Diagnosis = Diagnosis.BENIGN) -> Diagnosis | None:
     """The most serious diagnosis that `text` affirms, or None if any of it is not understood.
 
@@ -154,9 +180,13 @@ def _clause(text: str) -> _Clause | None:
 
 def _spaced(text: str) -> str:
     """Lower case, with single spaces between words and signs, and full stops as semicolons."""
-    text = re.sub(r"\.(?!\d)|\n", ";", text.casefold().strip(" ."))
-    text = re.sub(r"\b(er|pg?r|her-?2) ?\(?[+-]", r"\1 ", text)
+    text = re.sub(r"\binv\b\.?", "invasive ", text.casefold().strip(" ."))
+    text = re.sub(r"\.(?!\d)|\n", ";", text)
+    text = re.sub(r"\b(er|pg?r|hr|her-?2) ?\(?[+-]", r"\1 ", text)
     text = re.sub(r"\(-\)|-$", " not", text)  # as in "malignancy (-)"
     text = re.sub(r"[-_()'\u2019\u2013:%]", " ", text.replace("+", " plus ").replace("&", " and "))
     text = re.sub(r"([;,]|/(?!\d))", r" \1 ", text)
-    return re.sub(r"\b([bc]) (\d)", r"\1\2", " ".join(text.split()))
+    text = re.sub(r"\b([bc]) (\d)", r"\1\2", " ".join(text.split()))
+    for pattern, spelling in _SPELLINGS.items():
+        text = re.sub(pattern, spelling, text)
+    return text
