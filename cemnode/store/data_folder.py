@@ -9,6 +9,7 @@ from cemnode.config import NodeSettings
 from cemnode.store.accounts import Accounts
 from cemnode.store.audit import Audit
 from cemnode.store.catalogue import Catalogue
+from cemnode.store.deleted import DeletedStudies
 from cemnode.store.disputes import Disputes
 from cemnode.store.evaluation.backlog import Backlog
 from cemnode.store.evaluation.exams import Exams
@@ -37,6 +38,7 @@ class Store:
     leases: Leases
     audit: Audit
     retention: Retention
+    deleted: DeletedStudies
     patients: Patients
     accounts: Accounts
     catalogue: Catalogue
@@ -85,6 +87,7 @@ def _assemble(folder: Path, database: Database, token: str) -> Store:
         Leases(database),
         Audit(database),
         retention,
+        DeletedStudies(retention),
         patients,
         Accounts(database, token),
         Catalogue(database),

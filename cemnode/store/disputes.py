@@ -42,7 +42,8 @@ class Rejections:
         """Why `image` is no input, if it is none."""
         if title := self.titles.get(hashed(image.uid)):
             return Reason(ReasonCode.REJECTED, (title,))
-        return Reason(ReasonCode.EXCLUDED) if _exclusion_key(image) in self.titles else None
+        is_excluded = _exclusion_key(image) in self.titles or hashed(image.uid) in self.titles
+        return Reason(ReasonCode.EXCLUDED) if is_excluded else None
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,9 @@ class Disputes:
                     raise CemnodeError("a rejection note stands until studies delete --forget")
                 if not (keys := set(map(_exclusion_key, images))):
                     raise CemnodeError(f"the study has no object {uid!r}; studies show lists them")
-                theirs = delete(Rejection).filter_by(study_hash=hashed(study.uid))
-                undone = session.scalars(
-                    theirs.where(Rejection.object_hash.in_(keys)).returning(Rejection.id)
-                ).all()
+                theirs = delete(Rejection).filter_by(study_hash=hashed(study.uid), title="")
+                theirs = theirs.where(Rejection.object_hash.in_({*keys, hashed(uid)}))
+                undone = session.scalars(theirs.returning(Rejection.id)).all()
                 if undo and not undone:
                     raise CemnodeError(f"no admin has excluded the object {uid!r}")
                 if not undo:

@@ -158,14 +158,6 @@ class Retention:
         with self.database.write() as session:
             outcomes.delete_unclaimed(session, _kept_before(settings))
 
-    def withdraw_exam(self, uid: str, by: str) -> None:
-        """Take the exam of a study that was deleted out of the evaluation."""
-        with self.removing() as removal:
-            if not (exam := locked_exam(removal.session, uid)):
-                raise UnknownStudy(uid)
-            removal.exams.withdraw(exam, WithdrawalCause.ADMIN)
-            record(removal.session, uid, Action.REQUESTED, f"withdraw the kept exam, by {by}")
-
     def delete(self, uid: str, by: str, unfinished: bool = False, forget: bool = False) -> None:
         """Delete one study and its exam. With `forget` it is reported anew if it comes again."""
         with self.removing() as removal:

@@ -307,6 +307,35 @@ def test_a_deleted_study_is_still_withdrawn_by_a_note_and_never_numbered_anew(no
     assert "remove it in the PACS" in detail(node, images[0]).note
 
 
+@pytest.mark.parametrize("arrival", ["an image", "another object", "a correction"])
+def test_a_withdrawal_of_a_deleted_study_goes_out_when_any_of_it_comes(node, images, arrival):
+    uid = images[0].StudyInstanceUID
+    node.receive(*images)
+    node.settle()
+    node.data.retention.delete(uid, "me")
+    assert node.data.deleted.withdraw(uid, "me")
+    if arrival == "a correction":
+        node.receive(*(changed(image, AccessionNumber="2") for image in images))
+        assert versions(node)[1:] == ["v2 Phantom1"]
+        return
+    plain = anew(images[0], ImageType="ORIGINAL\\PRIMARY\\")
+    node.receive(images[0] if arrival == "an image" else plain)
+    assert versions(node)[1:] == ["v2 Phantom1 withdrawn"]
+    node.receive(*images)
+    assert versions(node)[2:] == []
+
+
+@pytest.mark.parametrize("has_note", [False, True])
+def test_a_view_that_moves_after_a_deletion_stands_in_for_no_other(node, images, has_note):
+    right, left = images[::2]
+    node.receive(right, left)
+    node.settle()
+    node.data.retention.delete(right.StudyInstanceUID, "me")
+    moved = on_other_side(right)
+    node.receive(*([note_on(right), anew(moved)] if has_note else [moved]))
+    assert versions(node)[1:] == ["v2 Phantom1 withdrawn"]
+
+
 def test_a_study_that_waited_for_over_a_day_is_held_at_the_start(node, images, monkeypatch):
     node.receive(*images[:2])
     later = time.time() + 2 * 86_400

@@ -129,9 +129,7 @@ def test_an_export_has_the_columns_of_analyze_and_names_nobody(site, database):
 
 
 def test_a_withdrawn_study_is_left_out_with_its_reason(site):
-    assert "send the study again" in site.run(
-        "studies", "exclude", "1.2.1", "--image", "1", status=2
-    )
+    assert "no object '1'" in site.run("studies", "exclude", "1.2.1", "--image", "1", status=2)
     site.run("studies", "withdraw", "1.2.1")
     tables = site.export("--to", "2025-01-31")
     (study,) = tables["studies"]

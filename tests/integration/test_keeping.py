@@ -1,5 +1,7 @@
 """Kept exams follow their studies, before and after the DICOM files have gone."""
 
+import json
+import re
 import stat
 import time
 from contextlib import ExitStack, closing
@@ -10,6 +12,7 @@ import cv2
 import pytest
 from sqlalchemy import MetaData, select
 
+from cemnode.cli.main import main
 from cemnode.config.evaluation import EvaluationSettings
 from cemnode.errors import CemnodeError
 from cemnode.evaluation.exams import Grade, Pathology
@@ -20,6 +23,7 @@ from cemnode.service.housekeeping import Housekeeping
 from cemnode.store.evaluation.exporting import load_export
 from cemnode.store.sql.tables import Request
 from cemnode.study.reasons import ReasonCode
+from tests.support.exams import evaluating_config
 from tests.support.images import LE, REC, anew, changed, note_on, on_other_side, retaken
 from tests.support.simulation import SimulatedNode, simulated_pipeline
 
@@ -244,7 +248,7 @@ def test_a_withdrawal_holds_until_the_study_is_reprocessed(open_node, images, ha
         node.data.studies.request(UID, Request.WITHDRAW, "me")
     else:
         expire_files(node)
-        node.data.retention.withdraw_exam(UID, "me")
+        node.data.deleted.withdraw(UID, "me")
     assert (exam_of(node).state, crop_files(node)) == ("withdrawn", [])
     send(node, *images, retaken(images[1]))
     exam = exam_of(node)
@@ -277,6 +281,31 @@ def test_what_comes_after_the_files_have_gone(open_node, images, arrival, state,
     assert (exam.state, len(crop_files(node))) == (state, crops)
     assert (len(exam.breasts), len(exam.reviews)) == ((2, 1) if crops else (0, 0))
     expire_files(node)
+
+
+def test_images_can_be_excluded_after_the_files_have_gone(open_node, images, database, capsys):
+    node = open_node(database)
+    send(node, *images)
+    expire_files(node)
+    config = evaluating_config(node.config.node.data_dir.parent, database)
+
+    def studies(command, *words):
+        assert main(["studies", command, UID, *words, "--config", str(config)]) == 0
+        return capsys.readouterr().out
+
+    assert re.search(f"LE L CC +{images[2].SOPInstanceUID}", studies("show"))
+    shown = {each["label"]: each["uid"] for each in json.loads(studies("show", "--json"))["images"]}
+    studies("exclude", "--image", shown["LE L CC"])
+    assert (exam_of(node).state, len(crop_files(node))) == ("complete", 3)
+    assert "withdrawn" in studies(
+        "exclude", "--image", shown["REC R CC"], "--image", shown["LE R CC"]
+    )
+    assert (exam_of(node).state, crop_files(node)) == ("withdrawn", [])
+    send(node, *images)
+    assert set(node.data.exams.open(UID).crops) == {("L CC", REC)}
+    studies("exclude", "--image", shown["REC R CC"], "--undo")
+    node.settle()
+    assert set(exam_of(node).breasts) == {"L", "R"}
 
 
 def test_a_study_that_comes_again_keeps_the_result_that_it_had_at_its_time(open_node, images):

@@ -23,8 +23,8 @@ TERMS = {
         invasive ductal and lobular carcinoma|papillary carcinoma|carcinoma of no special type|
         invasive ductal ca|Inv. lobular Ca. grade 2/3|ductal ca in situ|breast CA|Ca breast|adenoca|
         microinvasive DCIS|DCIS with microinvasion|LCIS with micro-invasion|DCIS, no invasion|TNBC|
-        metastatic carcinoma|lymph node metastasis|pleomorphic ILC|micropapillary DCIS|
-        residual DCIS|invasive carcinoma with lobular features, pT1c N0|IDC, not otherwise specified|
+        metastatic carcinoma|lymph node metastasis|pleomorphic ILC|residual DCIS|
+        invasive carcinoma with lobular features, pT1c N0|IDC, not otherwise specified|
         encapsulated papillary carcinoma|ductal and lobular carcinoma in situ|IDC HR+ HER2 3+""",
     "benign": """Fibroadenoma|B2|No evidence of malignancy.|negative for malignancy|not malignant|
         non-malignant|benign breast tissue|Fibrocystic changes, no atypia or malignancy|negative|

@@ -4,22 +4,30 @@ import argparse
 import json
 from collections.abc import Callable, Iterator
 
+from pydantic_core import to_json
+
 from cemnode.analysis.results import NOTICE
 from cemnode.cli.studies import CLOCK
 from cemnode.cli.terminal import acting_user, confirm, plain, print_table, will_ask
 from cemnode.config import Config, read_config
-from cemnode.errors import CemnodeError
 from cemnode.reports import wording
 from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
+from cemnode.store.evaluation.exams import OpenExam
 from cemnode.store.sql.tables import Request
+from cemnode.study.roles import Role
 
-FILES_ARE_GONE = "The study's files are past their retention"
+WITHDRAWAL_WAITS = (
+    "The PACS still has its report. Send the node any image of the study, and a withdrawal follows"
+)
 
 
 def show_study(arguments: argparse.Namespace) -> int:
     """Print all there is to know of one study."""
     with existing_store(read_config(arguments.config).node) as data:
+        if not data.studies.find(arguments.uid) and (kept := data.exams.open(arguments.uid)):
+            _show_exam(kept, arguments.json)
+            return 0
         study = data.catalogue.detail(arguments.uid)
     if arguments.json:
         print(study.model_dump_json(indent=2))
@@ -38,6 +46,25 @@ def show_study(arguments: argparse.Namespace) -> int:
         print(f"\n{title}{'' if rows else ': none'}")
         print_table(rows, indent="  ")
     return 0
+
+
+def _show_exam(kept: OpenExam, as_json: bool) -> None:
+    exam = kept.exam
+    uids = {(Role.RECOMBINED, view.label): view.recombined_uid for view in kept.views}
+    uids |= {(Role.LOW_ENERGY, v.label): v.low_energy_uid for v in kept.views if v.low_energy_uid}
+    images = [{"label": " ".join(label), "uid": uid} for label, uid in uids.items()]
+    if as_json:
+        study = {"uid": exam.study_uid, "state": exam.state, "has_files": False}
+        named = {"patient_id": exam.patient_id, "accession": exam.accession}
+        rest = {"study_date": f"{exam.day:%Y%m%d}", "result": kept.result, "images": images}
+        print(to_json(study | named | rest, indent=2).decode())
+        return
+    print(plain(f"ID {exam.patient_id}, accession {exam.accession}, {exam.day}"))
+    print(f"State: {exam.state}. Its files have gone, and its exam is kept.")
+    if kept.result:
+        print("\n".join(map(plain, [NOTICE, *wording.in_brief(kept.result)])))
+    print(f"\nImages{'' if images else ': none'}")
+    print_table((list(image.values()) for image in images), indent="  ")
 
 
 def _summary(study: StudyDetail) -> Iterator[str]:
@@ -105,8 +132,8 @@ def reprocess_study(arguments: argparse.Namespace, _: Config, data: Store, by: s
 def withdraw_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     """Take the result back."""
     if not data.studies.find(arguments.uid):
-        data.retention.withdraw_exam(arguments.uid, by)
-        return f"Withdrew the kept exam. {FILES_ARE_GONE}, so remove any report in the PACS by hand"
+        is_owed = data.deleted.withdraw(arguments.uid, by)
+        return f"Withdrawn here. {WITHDRAWAL_WAITS}" if is_owed else "Withdrawn"
     data.studies.request(arguments.uid, Request.WITHDRAW, by)
     return "Stopped what is unsent, and queued a withdrawal for the running node to send"
 
@@ -114,10 +141,21 @@ def withdraw_study(arguments: argparse.Namespace, _: Config, data: Store, by: st
 @_action
 def exclude_study(arguments: argparse.Namespace, _: Config, data: Store, by: str) -> str:
     """Stop using some of a study's objects, or use them again."""
-    if not data.studies.find(arguments.uid) and data.exams.has(arguments.uid):
-        raise CemnodeError(f"{FILES_ARE_GONE}; send the study again first, or withdraw it")
-    data.disputes.exclude(arguments.uid, arguments.image, by, arguments.undo)
-    return f"{'Included' if arguments.undo else 'Excluded'}, and queued the study for analysis"
+    uid = arguments.uid
+    study = data.studies.find(uid)
+    stored = {image.uid for image in data.images.of(study)} if study else set()
+    gone = [each for each in arguments.image if each not in stored] if data.exams.has(uid) else []
+    is_owed = bool(gone) and data.deleted.exclude(uid, gone, by, arguments.undo)
+    if present := [each for each in arguments.image if each not in gone]:
+        data.disputes.exclude(uid, present, by, arguments.undo)
+    if study:
+        return f"{'Included' if arguments.undo else 'Excluded'}, and queued the study for analysis"
+    if arguments.undo:
+        return "Included. The study's files have gone, so send it again"
+    done = "Excluded from the kept exam"
+    if data.studies.is_withdrawn(uid):
+        done += ", which is withdrawn until the whole study is sent again"
+    return f"{done}. {WITHDRAWAL_WAITS}" if is_owed else done
 
 
 @_action

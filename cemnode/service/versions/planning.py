@@ -39,7 +39,7 @@ def plan_versions(situation: Situation) -> Plan:
     """
     candidate = situation.candidate
     if situation.request == Request.WITHDRAW:
-        return Plan(_withdraw_all(situation, WithdrawalCause.ADMIN), stays_withdrawn=True)
+        return _plan_to_withdraw(situation)
     if candidate is None:
         return _plan_without_result(situation)
     if situation.request != Request.AGAIN and (plan := _plan_if_known(situation, candidate)):
@@ -66,6 +66,8 @@ def _warning(situation: Situation) -> str:
 
 def _plan_without_result(situation: Situation) -> Plan:
     history = situation.history
+    if history.memory.is_withdrawn and not history.versions and situation.distributions:
+        return _plan_to_withdraw(situation)  # as an admin asked while the study was deleted
     if situation.has_several_patients:
         return Plan(_withdraw_all(situation, WithdrawalCause.PATIENT_IN_DOUBT))
     # That the images of a deleted study have not come again says nothing against its report.
@@ -110,7 +112,12 @@ def _plan_if_uncorrected(
     is_corrected = inputs.disprove(earlier, situation.rejected) or not inputs.has_order_of(earlier)
     if is_corrected and not candidate.analysis.acceptance.is_disputed:
         return None
-    return Plan(stays_withdrawn=True)
+    return _plan_to_withdraw(situation)
+
+
+def _plan_to_withdraw(situation: Situation) -> Plan:
+    """An admin's withdrawal, for the destinations that are still owed it."""
+    return Plan(_withdraw_all(situation, WithdrawalCause.ADMIN), stays_withdrawn=True)
 
 
 def _withdraw_others(situation: Situation, candidate: Candidate) -> Withdrawals:

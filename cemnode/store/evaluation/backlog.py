@@ -149,7 +149,7 @@ def _replace_crops(
     made: Sequence[tuple[KeptView, Mapping[Role, StoredFile]]],
 ) -> list[str]:
     """Returns the names of the files that were replaced."""
-    detail = session.scalars(select(ExamDetail).filter_by(exam_id=exam.id)).one()
+    detail = rows.detail_of(session, exam)
     views = {view.label: view for view in rows.VIEWS.validate_json(detail.views)}
     replaced: list[str] = []
     for view, files in made:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
@@ -95,6 +95,17 @@ class Keeping:
         if exam.withdrawal != WithdrawalCause.ADMIN:
             exam.withdrawal = cause
 
+    def reject(self, exam: ExamRow, hashes: Collection[str]) -> None:
+        """Take images, by their hashed UIDs, out of a locked exam whose files have gone."""
+        self._correct(exam, ExamChange(None, may_add=False, rejected=hashes))
+
+    def image_hashes(self, exam: ExamRow) -> set[str]:
+        """The hashed UIDs of the images that the exam's result and crops were made from."""
+        detail = rows.detail_of(self.session, exam)
+        partners = [view.low_energy_uid for view in rows.VIEWS.validate_json(detail.views)]
+        analysed = Inputs.model_validate_json(detail.inputs).views
+        return {view.uid for view in analysed} | {hashed(uid) for uid in partners if uid}
+
     def delete(self, exam: ExamRow) -> None:
         """Delete a locked exam with its crops, reviews and shadow results."""
         self._drop_crops(exam)
@@ -109,7 +120,7 @@ class Keeping:
 
     def _correct(self, exam: ExamRow, change: ExamChange) -> None:
         draft = change.draft
-        earlier = Inputs.model_validate_json(self._detail(exam).inputs)
+        earlier = Inputs.model_validate_json(rows.detail_of(self.session, exam).inputs)
         inputs = draft.inputs if draft and draft.inputs else Inputs()
         is_disproved = inputs.disprove(earlier, change.rejected)
         # A study that comes again after retention may get a version though nothing has changed.
@@ -119,10 +130,7 @@ class Keeping:
         if exam.withdrawal == WithdrawalCause.ADMIN and not is_lifted:
             return
         # After retention, what comes may be a small part of what the exam was made from.
-        is_whole = exam.has_files or all(
-            old.uid in change.rejected or any(map(old.is_of, (*inputs.views, *(inputs.gaps or ()))))
-            for old in earlier.views
-        )
+        is_whole = exam.has_files or not inputs.lacking(earlier, change.rejected)
         if draft and is_whole and (draft.inputs or not (exam.pictures or exam.withdrawal)):
             is_new = is_reissued or change.is_refreshed or exam.withdrawal or not draft.inputs
             if is_new or inputs.differ_from(earlier, change.rejected):
@@ -162,7 +170,7 @@ class Keeping:
             rows.model_id(self.database, session, model) if model else None
             for model in (draft.detector, draft.classifier)
         )
-        self._detail(exam).inputs = (draft.inputs or Inputs()).model_dump_json()
+        rows.detail_of(self.session, exam).inputs = (draft.inputs or Inputs()).model_dump_json()
         self._take_sources(exam, draft.sources)
 
     def _set_result(self, exam: ExamRow, result: StudyResult | None) -> None:
@@ -170,11 +178,11 @@ class Keeping:
         refused = [RefusedView(v.laterality, v.code) for v in result.not_assessed] if result else []
         exam.refused = rows.REFUSED.dump_json(tuple(refused)).decode()
         exam.summary = (rows.Summary.of(result) if result else rows.Summary()).model_dump_json()
-        self._detail(exam).result = result.model_dump_json() if result else ""
+        rows.detail_of(self.session, exam).result = result.model_dump_json() if result else ""
 
     def _take_sources(self, exam: ExamRow, sources: Sequence[rows.Source]) -> None:
         """Note where the exam's images are now. Crops are due if those would add a picture."""
-        detail = self._detail(exam)
+        detail = rows.detail_of(self.session, exam)
         detail.sources = rows.SOURCES.dump_json(tuple(sources)).decode()
         exam.has_files = True
         made = {view.label: view.low_energy_uid for view in rows.VIEWS.validate_json(detail.views)}
@@ -185,7 +193,7 @@ class Keeping:
 
     def _drop_unpaired(self, exam: ExamRow, change: ExamChange) -> None:
         """Delete the crops of LE images that were rejected, or proved to be of another view."""
-        detail = self._detail(exam)
+        detail = rows.detail_of(self.session, exam)
         sources = change.draft.sources if change.draft else ()
         partners = {source.label: source.low_energy_uid for source in sources}
 
@@ -210,10 +218,7 @@ class Keeping:
         crops = delete(Crop).filter_by(exam_id=exam.id)
         self.crop_files += session.scalars(crops.returning(Crop.file))
         session.execute(delete(ShadowRow).filter_by(exam_id=exam.id))
-        rows.set_views(exam, self._detail(exam), ())
-
-    def _detail(self, exam: ExamRow) -> ExamDetail:
-        return self.session.scalars(select(ExamDetail).filter_by(exam_id=exam.id)).one()
+        rows.set_views(exam, rows.detail_of(self.session, exam), ())
 
 
 def _is_of_another(exam: ExamRow, draft: Draft | None) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import BPE_LEVELS, StudyResult
 from cemnode.errors import CemnodeError
@@ -14,7 +13,7 @@ from cemnode.evaluation.exams import BIRADS, Grade, Region, Review, Verdict
 from cemnode.store.audit import Action, record
 from cemnode.store.evaluation import rows
 from cemnode.store.sql.database import Database
-from cemnode.store.sql.evaluation_tables import ExamDetail, ExamRow, ReviewRow
+from cemnode.store.sql.evaluation_tables import ExamRow, ReviewRow
 
 MAX_MISSED = 100  # lesions that one reader may draw in one exam
 
@@ -61,7 +60,7 @@ class Reviews:
             exam = rows.locked_exam(session, study_uid)
             if not (exam and exam.digests and exam.pictures == pictures):
                 raise ExamChanged("the exam's images have changed; look at it again")
-            views = rows.VIEWS.validate_json(_detail(session, exam).views)
+            views = rows.VIEWS.validate_json(rows.detail_of(session, exam).views)
             if grades.keys() != {view.side for view in views} or not all(
                 bpe in range(len(BPE_LEVELS)) and birads in BIRADS
                 for bpe, birads in grades.values()
@@ -106,7 +105,7 @@ class Reviews:
             # One answer for both, or a blind reader could find out which `marks` is right.
             if not (exam and (row := session.scalar(own)) and exam.marks == marks):
                 raise ExamChanged("the exam has changed, or lacks your grades; look at it again")
-            result = StudyResult.model_validate_json(_detail(session, exam).result)
+            result = StudyResult.model_validate_json(rows.detail_of(session, exam).result)
             _check_drawn(result, missed)
             row.verdicts = rows.VERDICTS.dump_json(_verdicts(result, accepted)).decode()
             row.missed = rows.REGIONS.dump_json(tuple(missed)).decode()
@@ -114,10 +113,6 @@ class Reviews:
             row.version = exam.version
             row.finished_at = time.time()
             record(session, study_uid, Action.REVIEWED, f"lesions, by {by or reader}")
-
-
-def _detail(session: Session, exam: ExamRow) -> ExamDetail:
-    return session.scalars(select(ExamDetail).filter_by(exam_id=exam.id)).one()
 
 
 def _verdicts(result: StudyResult, accepted: Mapping[int, bool]) -> tuple[Verdict, ...]:

@@ -158,3 +158,8 @@ def models_by_id(session: Session) -> dict[int | None, KeptModel]:
 def locked_exam(session: Session, study_uid: str) -> ExamRow | None:
     """The exam under its row lock. Whoever locks its study too must do that first."""
     return session.scalar(select(ExamRow).filter_by(study_uid=study_uid).with_for_update())
+
+
+def detail_of(session: Session, exam: ExamRow) -> ExamDetail:
+    """The bulk of a locked exam."""
+    return session.scalars(select(ExamDetail).filter_by(exam_id=exam.id)).one()

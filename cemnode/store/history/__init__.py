@@ -45,6 +45,11 @@ class Memory(BaseModel):
         elif self.destinations is None and self.inputs is None:
             self.destinations = ()
 
+    @property
+    def has_standing_report(self) -> bool:
+        """Whether a destination may have a report for which it was sent no withdrawal."""
+        return self.destinations != ()
+
 
 @dataclass(frozen=True)
 class PastVersion:
@@ -102,6 +107,12 @@ def memory_of(session: Session, study_uid: str) -> Memory:
     return Memory.model_validate_json(buried) if buried else Memory()
 
 
+def remember(session: Session, study_uid: str, memory: Memory) -> None:
+    """Replace what `memory_of` gives."""
+    session.execute(delete(Tombstone).filter_by(study_hash=hashed(study_uid)))
+    session.add(Tombstone(study_hash=hashed(study_uid), history=memory.model_dump_json()))
+
+
 def is_silenced(session: Session, study_uid: str) -> bool:
     """Whether the study gets a new result only to correct one that was issued."""
     return session.scalar(select(Silence.id).filter_by(study_hash=hashed(study_uid))) is not None
@@ -131,8 +142,7 @@ def bury(session: Session, study: Study, forget: bool) -> None:
             memory.patient_id = patient_hash(study.uid, version.patient.id)
     memory.is_forgotten = forget or (memory.is_forgotten and not history.versions)
     if memory.version:
-        session.execute(delete(Tombstone).filter_by(study_hash=hashed(study.uid)))
-        session.add(Tombstone(study_hash=hashed(study.uid), history=memory.model_dump_json()))
+        remember(session, study.uid, memory)
 
 
 def _past(session: Session, study: Study, version: Version) -> PastVersion:

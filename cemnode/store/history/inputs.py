@@ -111,13 +111,25 @@ class Inputs(BaseModel):
             return True
         return any(old.contradicts(new) for old in earlier.views for new in self.views)
 
-    def cover(self, earlier: "Inputs", rejected: Collection[str]) -> bool:
-        """Whether each image of the `earlier` inputs is here, was rejected or has a stand-in."""
+    def lacking(self, earlier: "Inputs", rejected: Collection[str]) -> list[ViewInput]:
+        """The images of the `earlier` inputs that are neither here nor rejected."""
         present = [*self.views, *(self.gaps or ())]
-        positions = {each.position for each in self.views}
-        return all(
-            old.uid in rejected or old.position in positions or any(map(old.is_of, present))
+        return [
+            old
             for old in earlier.views
+            if not (old.uid in rejected or any(map(old.is_of, present)))
+        ]
+
+    def cover(self, earlier: "Inputs", rejected: Collection[str]) -> bool:
+        """Whether another image stands in the position of each one that is `lacking`.
+
+        Beside a correction none can, as it may be the corrected image, moved from the other side.
+        """
+        positions = {each.position for each in self.views}
+        is_corrected = self.disprove(earlier, rejected)
+        return all(
+            old.position in positions and (old.is_partner or not is_corrected)
+            for old in self.lacking(earlier, rejected)
         )
 
 
