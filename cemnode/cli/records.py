@@ -11,7 +11,7 @@ from cemnode.cli.terminal import acting_user, confirm, plain
 from cemnode.config import read_config
 from cemnode.errors import CemnodeError
 from cemnode.store.audit import Action
-from cemnode.store.catalogue.detail import moment
+from cemnode.store.catalogue.lines import moment
 from cemnode.store.data_folder import Store, existing_store
 from cemnode.store.patients import Holding
 from cemnode.store.spool import Spool

@@ -14,7 +14,7 @@ from cemnode.cli.terminal import acting_user, print_table
 from cemnode.config import read_config
 from cemnode.errors import CemnodeError
 from cemnode.store.accounts import Accounts, Role, name_key
-from cemnode.store.catalogue.detail import moment
+from cemnode.store.catalogue.lines import moment
 from cemnode.store.data_folder import existing_store, open_store
 from cemnode.store.sql.database import explained
 

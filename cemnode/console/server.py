@@ -32,7 +32,7 @@ from cemnode.console.sections import SECTIONS
 from cemnode.errors import CemnodeError, UnknownStudy
 from cemnode.pipeline.study import Pipeline
 from cemnode.reports import wording
-from cemnode.store.catalogue.detail import moment
+from cemnode.store.catalogue.lines import moment
 from cemnode.store.data_folder import Store
 
 MAX_REQUEST_BYTES = 16_000

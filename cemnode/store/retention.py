@@ -19,8 +19,8 @@ from cemnode.store.evaluation.exams import window_of
 from cemnode.store.evaluation.keeping import Keeping
 from cemnode.store.evaluation.rows import locked_exam
 from cemnode.store.history import bury
-from cemnode.store.outbox import IS_CONTESTED
 from cemnode.store.spool import Spool
+from cemnode.store.sql.conditions import IS_CONTESTED
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import Crop, ExamRow, Silence
 from cemnode.store.sql.locking import locked, outputs_of

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 from uuid import uuid4
 
-from imagecodecs import deflate_crc32  # the same as zlib's, in an eighth of the time
-
 WRITE_BACK_BYTES = 1_000_000
 _OWN_NAME = "[0-9a-f]" * 32  # no other file is ever listed, and so none is swept
 
@@ -80,7 +78,7 @@ class Spool:
             checksum = 0
             with path.open("rb") as file:
                 while chunk := file.read(WRITE_BACK_BYTES):
-                    checksum = deflate_crc32(chunk, checksum)
+                    checksum = _crc32(chunk, checksum)
         except FileNotFoundError:
             return False
         return checksum == stored.checksum
@@ -119,7 +117,7 @@ class Draft:
     def write(self, data: bytes | memoryview) -> None:
         """Append `data`."""
         self.size += self._file.write(data)
-        self.checksum = deflate_crc32(cast(bytes, data), self.checksum)  # any buffer will do
+        self.checksum = _crc32(data, self.checksum)
         if self.size - self._handed_over >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
             # Linux starts writing these pages out and keeps them, so `seal` has less to wait for.
             os.posix_fadvise(self._file.fileno(), self._handed_over, 0, os.POSIX_FADV_DONTNEED)
@@ -174,3 +172,10 @@ def _aged(paths: Iterator[Path], seconds: float) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             if not seconds or path.stat().st_mtime < limit:
                 yield path
+
+
+def _crc32(data: bytes | memoryview, start: int) -> int:
+    """The same as zlib's, in an eighth of the time."""
+    from imagecodecs import deflate_crc32  # loads numpy, which few commands need
+
+    return deflate_crc32(cast(bytes, data), start)  # any buffer will do

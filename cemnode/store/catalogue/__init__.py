@@ -6,9 +6,8 @@ from functools import partial
 from sqlalchemy import ColumnElement, case, func, select
 
 from cemnode.errors import UnknownStudy
-from cemnode.store.catalogue.detail import detail_of, moment
-from cemnode.store.catalogue.lines import StudyDetail, StudyLine
-from cemnode.store.outbox import IS_CONTESTED, MAY_GO
+from cemnode.store.catalogue.lines import StudyDetail, StudyLine, moment
+from cemnode.store.sql.conditions import IS_CONTESTED, MAY_GO
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.search import fits, is_in
 from cemnode.store.sql.tables import (
@@ -70,6 +69,8 @@ class Catalogue:
 
     def detail(self, uid: str) -> StudyDetail:
         """Raises `UnknownStudy`."""
+        from cemnode.store.catalogue.detail import detail_of  # loads pydicom, which lists need not
+
         with self.database.read() as session:
             if not (row := session.execute(select(Study, _STATE).where(Study.uid == uid)).first()):
                 raise UnknownStudy(uid)

@@ -1,7 +1,6 @@
 """Put together all there is to know of one study."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,9 +15,10 @@ from cemnode.store.catalogue.lines import (
     PatientLine,
     StudyDetail,
     StudyLine,
+    moment,
 )
 from cemnode.store.disputes import Dispute, Rejections, copy_of, disputes_of, fingerprint
-from cemnode.store.outbox import MAY_GO
+from cemnode.store.sql.conditions import MAY_GO
 from cemnode.store.sql.tables import (
     NOTE_LABEL,
     Delivery,
@@ -34,11 +34,6 @@ from cemnode.store.sql.tables import (
 from cemnode.study.disputes import Difference
 from cemnode.study.patient import NOBODY, Patient, differing_attributes
 from cemnode.study.reasons import Reason, ReasonCode
-
-
-def moment(seconds: float) -> datetime:
-    """A stored time, in the node's time zone."""
-    return datetime.fromtimestamp(seconds, UTC).astimezone()
 
 
 def detail_of(session: Session, study: Study, line: StudyLine) -> StudyDetail:

@@ -1,6 +1,6 @@
 """A study as the console and `cemnode studies --json` show it."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import ClassVar
 
 from pydantic import BaseModel
@@ -8,6 +8,11 @@ from pydantic import BaseModel
 from cemnode.analysis.results import StudyResult
 from cemnode.reports.kinds import WithdrawalCause
 from cemnode.store.states import State
+
+
+def moment(seconds: float) -> datetime:
+    """A stored time, in the node's time zone."""
+    return datetime.fromtimestamp(seconds, UTC).astimezone()
 
 
 class StudyLine(BaseModel):

@@ -5,34 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from cemnode.config import Config
 from cemnode.store.audit import Action, record
 from cemnode.store.outbox.resending import requeue
 from cemnode.store.spool import Spool
+from cemnode.store.sql.conditions import MAY_GO
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.locking import known, locked
-from cemnode.store.sql.tables import Delivery, DeliveryState, Image, OutputFile, Study, Version
+from cemnode.store.sql.tables import Delivery, DeliveryState, OutputFile, Study, Version
 
 BATCH = 50
 SHORTEST_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 60
-
-IS_CONTESTED = exists().where(Image.study_id == Study.id, Image.is_contested).correlate(Study)
-IS_STOPPED = Study.is_stopped | Study.is_stale | IS_CONTESTED
-# A withdrawal is right whatever becomes of its study.
-_IS_HELD_BACK = (
-    select(OutputFile.id)
-    .join(Version)
-    .join(Study)
-    .where(OutputFile.id == Delivery.output_id, Version.withdrawal.is_(None), IS_STOPPED)
-    .correlate(Delivery)
-    .exists()
-)
-_PENDING = Delivery.state == DeliveryState.PENDING
-MAY_GO = _PENDING & ~_IS_HELD_BACK
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,19 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, Engine, QueuePool, create_engine, event
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
 from cemnode.config import NodeSettings
 from cemnode.errors import CemnodeError, ConfigError
 from cemnode.store.sql.tables import Base
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql
 
 SQLITE_FILE = "cemnode.sqlite"
 OLDEST_SQLITE = (3, 35)  # the first with RETURNING and DROP COLUMN
@@ -72,9 +76,13 @@ class Database:
         finally:
             engine.dispose()
 
-    def insert(self, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    def insert(self, table: type[Base]) -> "postgresql.Insert | sqlite.Insert":
         """An insert that has the `on_conflict` clauses."""
-        return postgresql.insert(table) if self.is_shared else sqlite.insert(table)
+        if not self.is_shared:
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
 
     def lock_for_setup(self, connection: Connection) -> None:
         """Keep other processes from setting up the tables until this transaction ends."""
