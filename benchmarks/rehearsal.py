@@ -6,8 +6,8 @@ DATA is the imported CDD-CESM, and the two bundles held one of its folds out. FO
 finished step, so the command can be repeated. It takes about twenty minutes of one core.
 
 First that fold goes through a silent node, and `cemnode stats` must equal `cemtrain evaluate`. Then
-it goes through as another scanner would show it. Each half of its patients is used to calibrate and
-to fine-tune the detector, and the results run as shadows, which are judged on the other half.
+it goes through as another scanner would show it. Each half of its patients is used to calibrate
+both bundles and to fine-tune the detector. The results run as shadows on the other half.
 """
 
 import io
@@ -22,12 +22,12 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from benchmarks.drift import sharpened
 from cemnode.cli.evaluation import stand_ins
 from cemnode.cli.main import main as cemnode
 from cemnode.cli.serve import running
 from cemnode.config import read_config
-from cemnode.evaluation.exams import Grade, Pathology, Region
+from cemnode.evaluation import agreement
+from cemnode.evaluation.exams import Breast, Grade, Pathology, Region
 from cemnode.evaluation.intervals import proportion, proportion_difference
 from cemnode.evaluation.roc import auroc, target_threshold
 from cemnode.spreadsheet import write_csv
@@ -40,18 +40,20 @@ from cemtrain.pages import markdown
 
 DAYS = ("2025-01-01", "2025-07-01")  # of the two halves
 SEVERITY = [pathology.value for pathology in Pathology]
-# Twice the noise, half the sharpness, a flatter window and larger pixels.
-OTHER_SCANNER = Condition(noise=2, window_width=1.45, detector=(0, 0), spacing_mm=0.2)
-OTHER_SHARPNESS = 0.5
+# Three times the noise, a flatter window and larger pixels. A milder change costs too little.
+OTHER_SCANNER = Condition(noise=3, window_width=1.45, detector=(0, 0), spacing_mm=0.2)
+REFUSED = Breast(0, 0, -1, 0)  # a miss, without a grade
 HALVINGS = 1000
+LOGGED = 4000  # characters of each command's output
 
 
 def run(program, *words):
-    """Run a command, and return what it printed."""
+    """Run a command, and return what it printed. Standard error gets a log of it."""
     print(f"$ {program.__module__.partition('.')[0]}", *words, file=sys.stderr, flush=True)
     with redirect_stdout(io.StringIO()) as printed:
         status = program(list(map(str, words)))
-    assert not status, printed.getvalue()
+    print(printed.getvalue()[:LOGGED], file=sys.stderr, flush=True)
+    assert not status
     return printed.getvalue()
 
 
@@ -79,7 +81,7 @@ class Site:
         (self.folder / "cemnode.toml").write_text(tomli_w.dumps(settings))
         return "--config", self.folder / "cemnode.toml"
 
-    def replay(self, dataset, patients, condition, sharpness):
+    def replay(self, dataset, patients, condition):
         """Send each patient's images, review them as the data set has it, and import outcomes."""
         config = self.configured()
         sheet = self.folder / "pathology.csv"
@@ -89,7 +91,7 @@ class Site:
                 studies = []
                 for number, cases in enumerate(patients):
                     day = DAYS[number % 2]
-                    images = [image_of(dataset, case, condition, sharpness, day) for case in cases]
+                    images = [image_of(dataset, case, condition, day) for case in cases]
                     if not node.data.exams.has(images[0].StudyInstanceUID):
                         stand_ins.send(images, node.port)
                     for side in {case.side for case in cases}:
@@ -114,13 +116,15 @@ class Site:
             half = DAYS.index(str(exam.day))
             result = exam.shadows[f"{shadow}-{1 - half}"] if shadow and exam.breasts else exam
             for side, outcome in sorted(exam.outcomes.items()):
-                score, marks, *_ = result.breasts.get(side, (0, 0))  # a refusal is a miss
-                rows.append((exam.patient_id, half, outcome is Pathology.MALIGNANT, score, marks))
-        return np.rec.fromrecords(rows, names="patient,half,truth,score,marks")
+                score, marks, bpe, _ = result.breasts.get(side, REFUSED)
+                read = exam.reviews[0].grades[side].bpe if side in exam.breasts else bpe
+                is_cancer = outcome is Pathology.MALIGNANT
+                rows.append((exam.patient_id, half, is_cancer, score, marks, bpe, read))
+        return np.rec.fromrecords(rows, names="patient,half,truth,score,marks,bpe,read")
 
 
-def image_of(dataset, case, condition, sharpness, day):
-    (image,) = condition.images(case, sharpened(dataset.picture(case.recombined), sharpness), None)
+def image_of(dataset, case, condition, day):
+    (image,) = condition.images(case, dataset.picture(case.recombined), None)
     image.StudyDate = day.replace("-", "")
     return image
 
@@ -147,8 +151,8 @@ def review(data, study_uid, cases, dataset, condition):
 def check_equal(site, data, fold, out):
     """Print the figures of both programs, which must be the same."""
     if not (out / "results.json").exists():
-        bundles = [word for key, path in site.models.items() for word in (f"--{key}", path)]
-        run(cemtrain, "evaluate", "--data", data, "--fold", fold, *bundles, "--out", out)
+        detector = "--detector", site.models["detector"]
+        run(cemtrain, "evaluate", "--data", data, "--fold", fold, *detector, "--out", out)
     theirs = json.loads((out / "results.json").read_text())["detection"]
     ours = json.loads(run(cemnode, "stats", "--json", *site.configured()))["accuracy"]
     keys = {"sensitivity": "sensitivity", "specificity": "specificity", "auroc": "breast_auroc"}
@@ -166,7 +170,8 @@ def improve(site, half):
         days = "--from", DAYS[half], "--to", DAYS[half]
         run(cemtrain, "import", "node", *site.configured(), *days, "--folds", 2, "--out", data[1])
     if not (folder / "calibrated").exists():
-        run(cemtrain, "calibrate", *data, "--detector", detector, "--out", folder / "calibrated")
+        bundles = "--detector", detector, "--bpe", site.models["bpe"]
+        run(cemtrain, "calibrate", *data, *bundles, "--out", folder / "calibrated")
     if not (folder / "tuned").exists():
         train = "train", "site-detector", *data, "--start-from", detector
         for fold in (0, 1):
@@ -175,8 +180,9 @@ def improve(site, half):
         scored = "--validate-with", folder / "run-0", folder / "run-1"
         named = "--name", "tuned", "--version", half, "--out", folder / "tuned"
         run(cemtrain, "export", folder / "run-all", *scored, *data, *named)
+    calibrated = {bundle.name: str(bundle) for bundle in (folder / "calibrated").iterdir()}
     shadows = [
-        {"name": f"calibrated-{half}", "detector": str(folder / "calibrated" / "detector")},
+        {"name": f"calibrated-{half}", **calibrated},
         {"name": f"tuned-{half}", "detector": str(folder / "tuned")},
     ]
     days = "--from", DAYS[1 - half], "--to", DAYS[1 - half]
@@ -191,7 +197,10 @@ def figures(breasts, reference):
         row[name] = proportion(hits[0], breasts.patient[own])
         row[f"{name}, change"] = proportion_difference(*hits, breasts.patient[own])
     halves = [breasts[breasts.half == half] for half in (0, 1)]
-    return row | {"AUROC": float(np.mean([auroc(half.truth, half.score) for half in halves]))}
+    row["AUROC"] = float(np.mean([auroc(half.truth, half.score) for half in halves]))
+    graded = breasts[~breasts.truth & (breasts.bpe != REFUSED.bpe)]
+    row["BPE kappa"] = agreement.estimate(agreement.kappa, graded.read, graded.bpe, graded.patient)
+    return row
 
 
 def calibrated_on_average(breasts):
@@ -220,11 +229,11 @@ def main(data, detector, bpe, folder):
     models = {"detector": str(detector), "bpe": str(bpe)}
 
     usual = Site(folder / "usual", models)
-    usual.replay(dataset, patients, USUAL, 1)
+    usual.replay(dataset, patients, USUAL)
     check_equal(usual, data, fold, folder / "evaluated")
 
     other = Site(folder / "other", models)
-    other.replay(dataset, patients, OTHER_SCANNER, OTHER_SHARPNESS)
+    other.replay(dataset, patients, OTHER_SCANNER)
     for half in (0, 1):
         improve(other, half)
     rows = {

@@ -1,9 +1,8 @@
 """The 2x2 table of a test that is positive or negative, and the figures that follow from it."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from cemnode.evaluation.intervals import Estimate, proportion, proportion_difference
+from cemnode.evaluation.intervals import Estimate, numbered, proportion, proportion_difference
 from cemnode.evaluation.roc import Truth
 
 
@@ -21,16 +20,18 @@ def accuracy(truth: Truth, positive: Truth, patients: ArrayLike) -> dict[str, Es
     """Sensitivity, specificity and the two predictive values."""
     right = truth == positive
     groups = {"sensitivity": truth, "specificity": ~truth, "ppv": positive, "npv": ~positive}
-    return {name: proportion(right[own], np.asarray(patients)[own]) for name, own in groups.items()}
+    numbers = numbered(patients)
+    return {
+        name: proportion(right.compress(own), numbers.compress(own)) for name, own in groups.items()
+    }
 
 
 def accuracy_difference(
     truth: Truth, first: Truth, second: Truth, patients: ArrayLike
 ) -> dict[str, Estimate]:
     """The sensitivity and specificity of `first` minus those of `second`, on the same cases."""
+    columns = first == truth, second == truth, numbered(patients)
     return {
-        name: proportion_difference(
-            (first == truth)[own], (second == truth)[own], np.asarray(patients)[own]
-        )
+        name: proportion_difference(*(column.compress(own) for column in columns))
         for name, own in {"sensitivity": truth, "specificity": ~truth}.items()
     }

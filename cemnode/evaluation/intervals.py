@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 Z = 1.959964
 RESAMPLES = 1000
 MAX_UNDEFINED = 0.025  # leaving out more undefined resamples would narrow the interval
+_SPARSEST = 16  # patient numbers per observation, beyond which it is quicker to number them anew
 
 Patient = TypeVar("Patient")
 Floats = NDArray[np.float64]
@@ -54,7 +55,8 @@ def in_words(figure: Estimate, digits: int = 3) -> str:
 def numbered(patients: ArrayLike) -> NDArray[np.intp]:
     """The patient of each observation as a number that is small enough to index with."""
     names = np.asarray(patients)
-    if names.dtype == np.intp and 0 <= names.min(initial=0) <= names.max(initial=0) < 2**17:
+    is_small = names.dtype == np.intp and names.max(initial=0) < _SPARSEST * len(names)
+    if is_small and names.min() >= 0:
         return names
     return np.unique(names, return_inverse=True)[1]
 

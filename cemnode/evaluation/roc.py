@@ -81,9 +81,10 @@ def specificity_at_target(truth: Truth, scores: Scores) -> float:
 def _share_below(scores: Scores, others: Scores) -> Scores:
     """For each score, the share of `others` that it exceeds. A tie counts half."""
     ranked = np.sort(others)
-    below = np.searchsorted(ranked, scores, side="left")
-    not_above = np.searchsorted(ranked, scores, side="right")
-    return (below + not_above) / 2 / len(ranked)
+    distinct, places = np.unique(scores, return_inverse=True)  # found far sooner in order
+    below = np.searchsorted(ranked, distinct, side="left")
+    not_above = np.searchsorted(ranked, distinct, side="right")
+    return (below + not_above)[places] / 2 / len(ranked)
 
 
 def _area_and_errors(

@@ -12,7 +12,15 @@ from cemnode.evaluation.figures.plots import plots
 from cemnode.evaluation.figures.report import report
 from cemnode.evaluation.figures.tables import sections
 from cemnode.evaluation.pseudonyms import Secrets, tag
-from tests.support.cohorts import CANDIDATE, CLASSIFIER, DETECTOR, breast, exam, random_exams
+from tests.support.cohorts import (
+    CANDIDATE,
+    CLASSIFIER,
+    DETECTOR,
+    FIRST_DAY,
+    breast,
+    exam,
+    random_exams,
+)
 
 NORMAL, BENIGN, CANCER = Pathology
 SECRETS = Secrets((b"1" * 64,))
@@ -97,6 +105,20 @@ def test_two_thresholds_of_one_model_are_not_mixed():
     assert table(figures(*exams, detector="dddddddd")) == [1, 0, 0, 0]
     with pytest.raises(CemnodeError, match="dddddddd"):
         figures(*exams, detector="0")
+
+
+def test_earlier_days_show_the_model_of_their_time():
+    later = {"day": date(2026, 1, 1), "detector": CANDIDATE, "kept_at": 1}
+    exams = [exam(1, outcomes={"L": CANCER}), exam(2, outcomes={"L": BENIGN}, **later)]
+    assert table(figures(*exams, last=FIRST_DAY)) == [1, 0, 0, 0]
+    assert figures(*exams, first=date(2027, 1, 1))["models"]["detector"]["version"] == "2"
+
+
+def test_an_exam_that_awaits_a_correction_is_in_no_count_but_the_flow():
+    pending = exam(2, None, None, state=ExamState.PENDING, outcomes={"L": CANCER})
+    found = figures(exam(1), pending)
+    assert (found["flow"]["left_out"]["pending"], found["flow"]["cancers_not_assessed"]) == (1, 0)
+    assert found["bpe"]["exams"] == found["subgroups"]["scanner"]["A"]["exams"] == 1
 
 
 def test_a_failed_exam_counts_against_the_detector_that_was_in_service():

@@ -17,7 +17,7 @@ def add_commands(commands: Commands) -> None:
         help="one subgroup; BY is scanner, month, bpe or readers_bpe",
     )
     for option in ("--detector", "--bpe"):
-        meaning = "the exams of this model (default: the latest)"
+        meaning = "the exams of this model (default: the latest in these days)"
         command.add_argument(option, default="", metavar="ID", help=meaning)
     command.add_argument("--plots", type=Path, metavar="DIR", help="also save the plots as SVG")
     meaning = "also list the breasts on which a shadow disagrees"

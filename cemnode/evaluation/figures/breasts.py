@@ -62,6 +62,11 @@ class Breasts:
         return replace(self, **{name: getattr(self, name).take(rows, axis=0) for name in columns})
 
     @property
+    def exam_count(self) -> int:
+        """Of how many exams these breasts are. Their rows must be in order."""
+        return int(np.count_nonzero(np.diff(self.row // 2, prepend=-1)))
+
+    @property
     def is_assessed(self) -> Truth:
         """Whether the models analysed a view of the breast."""
         return np.isfinite(self.score)

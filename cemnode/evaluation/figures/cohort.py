@@ -35,7 +35,10 @@ class Grouping(StrEnum):
 
 @dataclass(frozen=True)
 class Selection:
-    """The exams and models that figures are wanted for. By default: all, and the latest models."""
+    """The exams and models that figures are wanted for.
+
+    By default those are all exams, and the models that scored the latest exam of the chosen days.
+    """
 
     first: date | None = None
     last: date | None = None
@@ -54,7 +57,6 @@ class Scorer:
 
     model: KeptModel
     scored: Truth
-    latest: float  # when the last of those was kept
 
     @property
     def id(self) -> str:
@@ -86,31 +88,27 @@ class Cohort:
         self.breasts = Breasts.of(exams, self._patients)
         self.detectors = self.scorers(map(attrgetter("detector"), exams))
         self.classifiers = self.scorers(map(attrgetter("classifier"), exams))
-        self.detector = _chosen(self.detectors, selection.detector)
-        self.classifier = _chosen(self.classifiers, selection.classifier)
+        first = selection.first or date.min
+        last = selection.last or date.max
+        self._in_days = np.array([first <= exam.day <= last for exam in exams], bool)
+        self.detector = self._chosen(self.detectors, selection.detector)
+        self.classifier = self._chosen(self.classifiers, selection.classifier)
 
     def scorers(self, models: Iterable[KeptModel | None]) -> list[Scorer]:
         """From the model of each exam. The one that scored the latest exam comes first."""
         names, codes = _coded(models)
-        scorers = [
-            Scorer(model, codes == code, self.kept_at[codes == code].max())
-            for code, model in enumerate(names)
-            if model
-        ]
-        return sorted(scorers, key=lambda scorer: -scorer.latest)
+        scorers = [Scorer(model, codes == code) for code, model in enumerate(names) if model]
+        return sorted(scorers, key=lambda scorer: -self.kept_at[scorer.scored].max())
 
     @cached_property
     def selected(self) -> Truth:
         """Whether each exam lies in the selection's days and subgroup."""
-        first = self.selection.first or date.min
-        last = self.selection.last or date.max
-        chosen = np.array([first <= exam.day <= last for exam in self.exams], bool)
-        if self.selection.group:
-            grouping, name = self.selection.group
-            if name not in (groups := self.groups(grouping)):
-                raise CemnodeError(f"no such subgroup; there are: {'; '.join(groups) or 'none'}")
-            chosen &= np.isin(np.arange(len(chosen)), groups[name])
-        return chosen
+        if not self.selection.group:
+            return self._in_days
+        grouping, name = self.selection.group
+        if name not in (groups := self.groups(grouping)):
+            raise CemnodeError(f"no such subgroup; there are: {'; '.join(groups) or 'none'}")
+        return self._in_days & np.isin(np.arange(len(self.exams)), groups[name])
 
     def unseen_by(self, model: KeptModel) -> Truth:
         """Whether each exam's patient is surely none that `model` learned from, at any exam."""
@@ -145,6 +143,18 @@ class Cohort:
             grades = np.where(self.classifier.scored if self.classifier else False, grades, ABSENT)
         return _grouped(BPE_LEVELS, grades, BPE_LEVELS.index)
 
+    def _chosen(self, scorers: Sequence[Scorer], wanted: str) -> Scorer | None:
+        def latest(scorer: Scorer) -> float:
+            return float(self.kept_at[scorer.scored & self._in_days].max(initial=-np.inf))
+
+        if not wanted:
+            return max(scorers, key=latest, default=None)
+        for scorer in scorers:
+            if scorer.id == wanted:
+                return scorer
+        known = ", ".join(f"{scorer.id} ({scorer.model})" for scorer in scorers) or "none"
+        raise CemnodeError(f"no such model scored a kept exam; the IDs are: {known}")
+
     def _learned_from(self, model: KeptModel) -> Truth:
         if model.trained_on is None:
             self.warnings.append(f"{model} does not say whom it learned from; nobody is left out.")
@@ -172,13 +182,3 @@ def _grouped(
 ) -> dict[str, NDArray[np.int_]]:
     members = {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
     return {name: members[name] for name in sorted(names, key=order)}
-
-
-def _chosen(scorers: Sequence[Scorer], wanted: str) -> Scorer | None:
-    for scorer in scorers:
-        if wanted in ("", scorer.id):
-            return scorer
-    if wanted:
-        known = ", ".join(f"{scorer.id} ({scorer.model})" for scorer in scorers) or "none"
-        raise CemnodeError(f"no such model scored a kept exam; the IDs are: {known}")
-    return None

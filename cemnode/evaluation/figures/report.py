@@ -44,7 +44,7 @@ def report(cohort: Cohort, with_disagreements: bool = False) -> Report:
         "readers": detection.against_readers(breasts),
         "majority": detection.against_calls(breasts, breasts.majority),
         "lesions": detection.verdicts(compress(cohort.exams, cohort.counted(cohort.detector))),
-        "bpe": {"exams": int(cohort.counted(cohort.classifier).sum()), **bpe_figures(graded)},
+        "bpe": {"exams": graded.exam_count, **bpe_figures(graded)},
         "subgroups": {grouping.value: _subgroups(cohort, grouping) for grouping in Grouping},
         "shadows": shadows,
         "warnings": cohort.warnings,
@@ -61,7 +61,7 @@ def _subgroups(cohort: Cohort, grouping: Grouping) -> dict[str, Any]:
         read = cohort.breasts[rows[graded[rows]]]
         if len(breasts) or len(read):
             figures[name] = {
-                "exams": len(np.unique(breasts.row // 2)),
+                "exams": breasts.exam_count,
                 **detection.against_outcomes(breasts),
                 "majority": detection.against_calls(breasts, breasts.majority),
                 "bpe_kappa": kappa_between(read.consensus, read.bpe, read),

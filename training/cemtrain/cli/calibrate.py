@@ -12,12 +12,12 @@ from cemnode.settings_file import describe
 from cemtrain.data.dataset import CaseSet
 from cemtrain.errors import DataError
 from cemtrain.evaluate.bundles import TASKS, located
-from cemtrain.export.refitting import TooFewLabels, bundle_files, refit, results_in_words
+from cemtrain.export.refitting import bundle_files, refit, results_in_words
 from cemtrain.output_folder import OutputFolder
 
 
 def calibrate(arguments: argparse.Namespace) -> int:
-    """`cemtrain calibrate`. A bundle for which labels are too few is passed over, with a note."""
+    """`cemtrain calibrate`. A bundle that these labels cannot set is passed over, with a note."""
     dataset = CaseSet.load(arguments.data)
     named = {key: getattr(arguments, key) for key in TASKS.values() if getattr(arguments, key)}
     named = named or dict.fromkeys(TASKS.values(), Path("released"))
@@ -31,7 +31,7 @@ def calibrate(arguments: argparse.Namespace) -> int:
         try:
             fitted = refit(bundle, dataset)
             files = bundle_files(fitted, dataset, arguments.name, arguments.version)
-        except TooFewLabels as error:
+        except DataError as error:
             print(f"{key} was not calibrated: {error}.\n")
             continue
         except ValidationError as error:

@@ -28,10 +28,6 @@ from cemtrain.pages import Table, markdown
 FEWEST_CANCERS = 5
 
 
-class TooFewLabels(DataError):
-    """The data set cannot set this bundle's threshold or borders."""
-
-
 @dataclass(frozen=True)
 class Refit:
     """A bundle's new settings, the cases that gave them, and how they compare with the old."""
@@ -45,9 +41,9 @@ class Refit:
 
 
 def refit(bundle: Bundle, dataset: CaseSet) -> Refit:
-    """Only patients that the bundle never learned from take part. Raises `TooFewLabels`."""
+    """Only patients that the bundle never learned from take part. Raises `DataError`."""
     if not (cases := unseen(dataset.cases, seen_by(bundle, dataset.cases))):
-        raise TooFewLabels(f"{bundle.manifest.name} learned from all these patients")
+        raise DataError(f"{bundle.manifest.name} learned from all these patients")
     if isinstance(bundle.manifest, DetectorManifest):
         return _refit_threshold(bundle, dataset, cases)
     return _refit_borders(bundle, dataset, [case for case in cases if case.bpe_readings])
@@ -105,7 +101,7 @@ def _refit_threshold(
     truth, scores = roc.breast_scores([before])
     thresholds = calibration.thresholds_from_other_folds(before)
     if truth.sum() < FEWEST_CANCERS or truth.all() or not thresholds:
-        raise TooFewLabels(
+        raise DataError(
             f"a threshold needs {FEWEST_CANCERS} breasts with cancer, in two folds or more, and "
             f"some without; of patients that the detector never saw there are {truth.sum()} with "
             f"and {(~truth).sum()} without"
@@ -134,7 +130,7 @@ def _refit_borders(bundle: Bundle[BpeManifest], dataset: CaseSet, cases: Sequenc
         for grade in GRADES[:-1]
     ]
     if min(map(len, folds)) < 2:
-        raise TooFewLabels(
+        raise DataError(
             "borders need minimal, mild and moderate BPE in two folds or more, in breasts without "
             "cancer of patients that the classifier never saw"
         )
