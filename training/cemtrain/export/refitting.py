@@ -19,8 +19,9 @@ from cemtrain.data.provenance import SEEN_FILE, seen_by, token, unseen
 from cemtrain.errors import DataError
 from cemtrain.evaluate import inference
 from cemtrain.evaluate.bpe import summary as bpe_summary
-from cemtrain.evaluate.bundles import compare_classifiers, compare_detectors, detect_as_served
-from cemtrain.evaluate.detector import roc, summary
+from cemtrain.evaluate.bundles import compare_classifiers, detect_as_served
+from cemtrain.evaluate.detector import at_threshold, roc, summary
+from cemtrain.evaluate.measures import compare_paired
 from cemtrain.export import calibration
 from cemtrain.export.model_card import threshold_doubts
 from cemtrain.pages import Table, markdown
@@ -120,7 +121,7 @@ def _refit_threshold(
         [each.case for each in before],
         change,
         summary.headline(after),
-        compare_detectors(after, before),
+        compare_paired(after, before, at_threshold.MEASURES_OF_ERRORS),
     )
 
 
