@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cemnode.analysis.findings.outlines import longest_axis
 from cemnode.analysis.lesions import describe, place
 from cemnode.analysis.lesions.joining import join, may_be_same
 from cemnode.analysis.lesions.sightings import Projection, Sighting
 from cemnode.analysis.models import Models
-from cemnode.analysis.outlines import longest_axis
 from cemnode.analysis.results import Finding
 from cemnode.analysis.view import PICTURE_SIDE
 from cemnode.imaging.nipple import find_nipple

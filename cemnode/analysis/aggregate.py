@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cemnode.analysis.bpe import combine
+from cemnode.analysis.findings.outlines import longest_axis
 from cemnode.analysis.models import Models
-from cemnode.analysis.outlines import longest_axis
 from cemnode.analysis.results import (
     Bpe,
     BreastResult,

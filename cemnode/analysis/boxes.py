@@ -8,7 +8,7 @@ Boxes = NDArray[np.float64]
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
     """The area of each box; 0 for one whose corners are the wrong way round."""
-    x0, y0, x1, y1 = np.moveaxis(boxes, -1, 0)
+    x0, y0, x1, y1 = boxes.T
     return np.maximum(x1 - x0, 0) * np.maximum(y1 - y0, 0)
 
 

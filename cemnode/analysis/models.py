@@ -8,9 +8,10 @@ import numpy as np
 
 from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
-from cemnode.analysis.fusion import Scores, fuse
+from cemnode.analysis.findings.fusion import Scores, fuse
+from cemnode.analysis.findings.heat import Heat
+from cemnode.analysis.findings.outlines import measure
 from cemnode.analysis.manifest import MASS_DESCRIPTOR, BpeManifest, DetectorManifest
-from cemnode.analysis.outlines import measure
 from cemnode.analysis.results import Finding, ViewResult
 from cemnode.analysis.view import ImageAnalysis, Maps, ViewAnalysis, picture_of
 from cemnode.imaging.breast import BreastCrop
@@ -72,14 +73,11 @@ class Models:
         passes = findings.detect(self.detector, channels)
         found = [_finding(raw, manifest, breast) for raw in findings.suppress(passes)]
         grade, bpe_maps = bpe.grade(self.classifier, channels)
-        malignant = [
-            findings.heat(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes
-        ]
-        benign = [findings.heat(p.boxes, p.benign) for p in passes]
-        heats = np.mean(malignant, axis=0), np.mean(benign, axis=0)
+        malignant = [Heat.of(p.boxes, manifest.calibration.apply(p.malignant)) for p in passes]
+        benign = [Heat.of(p.boxes, p.benign) for p in passes]
         picture = picture_of(breast, header)
         nipple = find_nipple(picture, header.position.is_from_above)
-        maps = Maps(breast.frame, picture, *heats, bpe_maps)
+        maps = Maps(breast.frame, picture, malignant, benign, bpe_maps)
         return ImageAnalysis(grade, tuple(found), nipple, maps)
 
     def fused(self, analysed: Sequence[tuple[View, ImageAnalysis]]) -> list[ViewAnalysis]:

@@ -1,9 +1,11 @@
 """What the models make of one image, and of that image as a view of its study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from cemnode.analysis.findings.heat import Heat
 from cemnode.analysis.results import Bpe, Finding, ViewResult
 from cemnode.analysis.runtime import Array
 from cemnode.imaging.breast import BreastCrop
@@ -17,12 +19,12 @@ PICTURE_SIDE = 720  # the most that a capture shows
 
 @dataclass(frozen=True)
 class Maps:
-    """What captures are drawn from. The arrays all span `frame`, and only workers read them."""
+    """What captures are drawn from. All of it spans `frame`."""
 
     frame: Frame
     picture: Picture
-    malignant_heat: Array
-    benign_heat: Array
+    malignant: Sequence[Heat]  # of each pass
+    benign: Sequence[Heat]
     bpe: Array  # by row, column and grade
 
 
@@ -64,12 +66,12 @@ class ViewAnalysis:
         """The suspicion of malignancy, scaled so that its peak follows the fused score."""
         alone = max((finding.score for finding in self.image.findings), default=0)
         gain = np.float32(self.result.score / max(alone, 1e-6))
-        return (self.image.maps.malignant_heat * gain).clip(max=1)
+        return (_mean(self.image.maps.malignant) * gain).clip(max=1)
 
     @property
     def benign_heat(self) -> Array:
         """Where the detector saw benign enhancement."""
-        return self.image.maps.benign_heat
+        return _mean(self.image.maps.benign)
 
     @property
     def bpe_maps(self) -> Array:
@@ -87,6 +89,10 @@ def picture_of(breast: BreastCrop, header: Header) -> Picture:
     extent = _extent_mm(breast.frame, header)
     rows, columns = (max(1, round(PICTURE_SIDE * side / max(extent))) for side in extent)
     return breast.sketched((rows, columns))
+
+
+def _mean(passes: Sequence[Heat]) -> Array:
+    return np.mean([each.drawn() for each in passes], axis=0)
 
 
 def _extent_mm(frame: Frame, header: Header) -> tuple[float, float]:

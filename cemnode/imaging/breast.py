@@ -36,11 +36,12 @@ class BreastCrop:
     def sketched(self, shape: Shape) -> Picture:
         """Like `resized` but quicker, for display only: it may be off by a stored pixel."""
         rows, columns = (side // 2 for side in self.pixels.shape)
-        if max(rows, columns) < max(shape):
+        if not max(shape) <= max(rows, columns) < 2 * max(shape):
             return self.resized(shape)
         even = self.pixels[: 2 * rows, : 2 * columns]
         halved = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
-        return self.frame.resize(np.asarray(halved, np.uint8), shape)
+        turned = np.ascontiguousarray(self.frame.orientation.apply(np.asarray(halved, np.uint8)))
+        return np.asarray(cv2.resize(turned, shape[::-1]), np.uint8)
 
     def same_region(self, other: Raster) -> "BreastCrop":
         """The same breast in another image of the same matrix, such as the low-energy one."""

@@ -9,7 +9,7 @@ from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BreastCrop, find_breast
 from cemnode.imaging.frame import Orientation, Picture, Shape
 from cemnode.imaging.intensity import Intensity, scaled_by_range, scaled_by_texture
-from cemnode.imaging.raster import Raster
+from cemnode.imaging.raster import Raster, percentile
 from cemnode.study.roles import Role
 
 # A REC image past these limits is unlike any that the models saw, so a low score would mean
@@ -67,7 +67,7 @@ def _check_recombined(breast: BreastCrop) -> None:
     tissue = sample[sample > 0]
     if tissue.size > MAX_FILL * sample.size:
         raise UnusableImage("no breast outline can be told from the background")
-    darkest, brightest = np.percentile(tissue, [1, 99])
+    darkest, brightest = (percentile(tissue.astype(np.float32), each) for each in (1, 99))
     if brightest - darkest < MIN_SPREAD:
         raise UnusableImage("the breast is flat or blank")
     if (tissue >= brightest - 1).mean() > MAX_SATURATED:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from cemnode.imaging.shrinking import resize_by_area
 
 Picture = NDArray[np.uint8]
 Shape = tuple[int, int]  # rows, columns
@@ -71,8 +72,7 @@ class Frame:
 
     def resize(self, crop: Picture, shape: Shape) -> Picture:
         """Stretch the cropped pixels to `shape`, chest wall on the left."""
-        size = shape if self.orientation.transpose else shape[::-1]
-        small = np.asarray(cv2.resize(crop, size, interpolation=cv2.INTER_AREA), np.uint8)
+        small = resize_by_area(crop, shape[::-1] if self.orientation.transpose else shape)
         return np.ascontiguousarray(self.orientation.apply(small))
 
     def points_from_stored(self, points: ArrayLike) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cemnode.errors import UnusableImage
 from cemnode.imaging.breast import BASELINE_GREY, BASELINE_PERCENTILE, BreastCrop
 from cemnode.imaging.raster import Raster, look_up, percentile
+from cemnode.imaging.shrinking import filled_cells, resize_by_area
 
 MEASURING_SIDE = 512  # the breast is stretched to a square of this side to be measured
 TEXTURE_SIGMAS = (1, 2)  # in pixels of that square
@@ -77,9 +78,8 @@ def _measurable(breast: BreastCrop) -> tuple[Raster, Values, NDArray[np.bool_]]:
     source = breast.source or Raster.from_picture(breast.pixels)
     values = cv2.LUT(source.stored, np.nan_to_num(source.values))
     square = (MEASURING_SIDE, MEASURING_SIDE)
-    small = np.asarray(cv2.resize(values, square, interpolation=cv2.INTER_AREA), np.float32)
-    mask = cv2.threshold(breast.pixels, 0, 255, cv2.THRESH_BINARY)[1]
-    inside = cv2.resize(mask, square, interpolation=cv2.INTER_AREA) == 255
+    small = resize_by_area(np.asarray(values, np.float32), square)
+    inside = filled_cells(breast.pixels, square)
     if not inside.any():
         raise UnusableImage("the breast covers too few pixels")
     return source, small, inside
@@ -88,5 +88,4 @@ def _measurable(breast: BreastCrop) -> tuple[Raster, Values, NDArray[np.bool_]]:
 def _with_greys(breast: BreastCrop, source: Raster, greys: Values) -> BreastCrop:
     """Black stays reserved for what is not breast."""
     pixels = look_up(source.stored, np.nan_to_num(greys.clip(min=1)))
-    pixels *= breast.pixels > 0
-    return replace(breast, pixels=pixels)
+    return replace(breast, pixels=np.asarray(cv2.copyTo(pixels, breast.pixels), np.uint8))

@@ -62,5 +62,7 @@ def look_up(stored: Stored, table: NDArray[np.floating] | NDArray[np.integer]) -
 
 
 def percentile(values: NDArray[np.float32], percent: float) -> float:
-    """`np.percentile`, which takes less than half the time if its values are sorted first."""
-    return float(np.percentile(np.sort(values), percent, overwrite_input=True))
+    """Like `np.percentile`, which is many times slower as it selects several ranks at once."""
+    rank, share = divmod(percent / 100 * (len(values) - 1), 1)
+    low, above = np.split(np.partition(values, int(rank))[int(rank) :], [1])
+    return float(low[0] + share * (above.min() - low[0]) if share else low[0])

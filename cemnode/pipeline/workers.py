@@ -21,7 +21,12 @@ T = TypeVar("T")
 
 TASK_SECONDS = 900  # the papers' networks take minutes on one core
 STOPPED_SECONDS = 5  # that a process may stay stopped by a signal while it has a task
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would give each image's buffers back to the system, and fault them in for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+}
 
 
 class Workers:

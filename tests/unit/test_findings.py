@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cemnode.analysis.findings import HEAT_SHAPE, Proposals, heat, suppress
-from cemnode.analysis.outlines import MAP_SHAPE, longest_axis, trace
+from cemnode.analysis.findings import Proposals, suppress
+from cemnode.analysis.findings.heat import HEAT_SHAPE, Heat
+from cemnode.analysis.findings.outlines import MAP_SHAPE, longest_axis, trace
 
 A, B = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
 
@@ -12,6 +13,10 @@ A, B = [0.1, 0.1, 0.4, 0.4], [0.6, 0.6, 0.9, 0.9]
 def candidates(*pairs):
     boxes, scores = zip(*pairs, strict=True)
     return Proposals(np.array(boxes), np.array(scores), np.zeros(len(scores)))
+
+
+def heat(boxes, scores):
+    return Heat.of(boxes, scores).drawn()
 
 
 def suppressed(passes):

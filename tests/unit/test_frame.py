@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from cemnode.imaging.breast import BASELINE_GREY, BreastCrop, find_breast
 from cemnode.imaging.frame import Frame, Orientation
-from cemnode.imaging.raster import Raster
+from cemnode.imaging.raster import Raster, percentile
+from cemnode.imaging.shrinking import filled_cells, resize_by_area
 
 orientations = st.builds(Orientation, st.booleans(), st.booleans(), st.booleans())
 
@@ -84,3 +85,24 @@ def test_enhancement_keeps_its_strength(strength):
 )
 def test_patient_orientation(directions, side, expected):
     assert Orientation.from_dicom(directions, side) == expected
+
+
+@given(st.integers(1, 90), st.integers(1, 90), st.integers(1, 20), st.integers(1, 20))
+def test_a_resize_in_two_steps_is_that_of_opencv(rows, columns, low, narrow):
+    picture = np.random.default_rng(0).integers(0, 256, (rows, columns), np.uint8)
+    for pixels, tolerance in ((picture, 1), (picture.astype(np.float32), 1e-3)):
+        expected = cv2.resize(pixels, (narrow, low), interpolation=cv2.INTER_AREA)
+        np.testing.assert_allclose(resize_by_area(pixels, (low, narrow)), expected, atol=tolerance)
+
+
+@given(st.integers(20, 90), st.integers(20, 90), st.integers(1, 20), st.integers(1, 20))
+def test_a_cell_is_filled_unless_it_touches_black(rows, columns, low, narrow):
+    picture = np.random.default_rng(0).integers(0, 30, (rows, columns), np.uint8)
+    black = cv2.resize(np.float32(picture == 0), (narrow, low), interpolation=cv2.INTER_AREA)
+    np.testing.assert_equal(filled_cells(picture, (low, narrow)), black == 0)
+
+
+@given(st.lists(st.integers(-50, 50), min_size=1), st.floats(0, 100))
+def test_a_percentile_is_that_of_numpy(values, percent):
+    expected = np.percentile(values, percent)
+    assert percentile(np.float32(values), percent) == pytest.approx(expected, abs=1e-4)

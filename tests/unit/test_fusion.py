@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cemnode.analysis.calibration import logistic, logit
-from cemnode.analysis.fusion import fuse
+from cemnode.analysis.findings.fusion import fuse
 from cemnode.analysis.manifest import Fusion
 
 FUSION = Fusion(other_views=0.5)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cemnode.analysis.outlines import Outline, longest_axis
+from cemnode.analysis.findings.outlines import Outline, longest_axis
 from cemnode.analysis.results import Finding
 from cemnode.imaging.frame import USUAL_SPACING_MM, Frame
 from cemnode.imaging.nipple import Nipple

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemnode.analysis.boxes import Boxes, iou
-from cemnode.analysis.fusion import fuse
+from cemnode.analysis.findings.fusion import fuse
+from cemnode.analysis.findings.outlines import Outline
 from cemnode.analysis.manifest import Fusion
-from cemnode.analysis.outlines import Outline
 from cemnode.analysis.results import Bpe
 from cemnode.imaging.frame import Shape
 from cemtrain.data.dataset import Case, is_box

@@ -1,4 +1,4 @@
-"""From a detector's raw boxes to findings and heat maps, all in frame coordinates."""
+"""From a detector's raw boxes to findings, in frame coordinates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cemnode.analysis import outlines
 from cemnode.analysis.boxes import Boxes, areas, intersections, iou
 from cemnode.analysis.bundle import Bundle
+from cemnode.analysis.findings import outlines
 from cemnode.analysis.geometry import Placement
 from cemnode.analysis.manifest import MALIGNANT, OUTLINE_MAP, DetectorManifest
 from cemnode.analysis.runtime import Array
@@ -18,8 +18,6 @@ from cemnode.imaging.channels import Channels
 MAX_FINDINGS = 10
 MIN_SCORE = 0.005  # before calibration; the strongest box is kept whatever its score
 SAME_LESION_OVERLAP = 0.4  # of the smaller box, so that parts of a large lesion join it
-HEAT_SHAPE = (72, 48)
-HEAT_BOXES = 2000  # per pass and colour; one large lesion alone gives hundreds
 
 
 @dataclass(frozen=True)
@@ -120,21 +118,3 @@ def suppress(passes: list[Proposals]) -> list[RawFinding]:
         found.append(RawFinding(box, float(np.mean(votes)), described, outline))
         left[same] = False
     return sorted(found, key=lambda finding: -finding.score)
-
-
-def heat(boxes: Boxes, scores: NDArray[np.float64]) -> Array:
-    """The upper envelope of one Gaussian per box: as high as its score, half that at its edge."""
-    strongest = np.argsort(scores)[::-1][:HEAT_BOXES]
-    strongest = strongest[scores[strongest] > 0.02]
-    starts, ends = np.split(boxes[strongest].T, 2)
-    centres = ((starts + ends) / 2).astype(np.float32, order="C")
-    radii = ((ends - starts) / 2).astype(np.float32, order="C")
-
-    def profile(axis: int, cells: int) -> Array:
-        """By cell and box. It has a floor, because products of tinier numbers are slow."""
-        offsets = (np.arange(cells, dtype=np.float32)[:, None] + 0.5) / cells - centres[axis]
-        return np.exp2(-np.minimum((offsets / radii[axis]) ** 2, 40))
-
-    down = profile(1, HEAT_SHAPE[0]) * scores[strongest].astype(np.float32)
-    across = profile(0, HEAT_SHAPE[1])
-    return np.stack([(row * across).max(axis=1, initial=0) for row in down])
