@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 import cv2
 import highdicom as hd
 import numpy as np
-from PIL import Image
 from pydicom import Dataset
 
 from cemnode.reports import codes, wording
 from cemnode.reports.identity import Series
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.render.sheets import summary_sheet, view_sheet, with_margins, with_note
+from cemnode.reports.render.layout import Block, Rgb
+from cemnode.reports.render.sheets import with_margins, with_note
+from cemnode.reports.render.summary_sheet import summary_sheet
+from cemnode.reports.render.view_sheet import view_sheet
 from cemnode.reports.report import Report
 from cemnode.reports.source import item
 from cemnode.study.header import Header
@@ -29,7 +31,7 @@ def build(report: Report) -> Iterator[Dataset]:
     budget = report.heatmap_megabytes * 1e6
     summary = summary_sheet(report)
     first = with_margins(summary)
-    sheets: dict[str, Image.Image] = {}
+    sheets: dict[str, Block] = {}
     for view in sorted(report.views, key=lambda view: -view.result.score):
         sheet = with_margins(view_sheet(report, view))
         if _scale([first, *sheets.values(), sheet], budget) < SMALLEST_READABLE_SCALE:
@@ -51,24 +53,23 @@ def build(report: Report) -> Iterator[Dataset]:
         yield output
 
 
-def _scale(sheets: Sequence[Image.Image], budget: float) -> float:
+def _scale(sheets: Sequence[Block], budget: float) -> float:
     pixel_bytes = sum(3 * sheet.width * sheet.height for sheet in sheets)
     return ((budget - HEADER_BYTES * len(sheets)) / pixel_bytes) ** 0.5
 
 
-def _shrunk(sheet: Image.Image, scale: float) -> Image.Image:
+def _shrunk(sheet: Block, scale: float) -> Rgb:
     if scale >= 1:
-        return sheet
+        return sheet.drawn()
     size = int(sheet.width * scale), int(sheet.height * scale)
-    return Image.fromarray(cv2.resize(np.asarray(sheet), size, interpolation=cv2.INTER_CUBIC))
+    return np.asarray(cv2.resize(sheet.drawn(), size, interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
-def capture(series: Series, number: int, sheet: Image.Image, images: Sequence[Header]) -> Dataset:
+def capture(series: Series, number: int, sheet: Rgb, images: Sequence[Header]) -> Dataset:
     """An RGB `sheet` that shows `images`, as object `number` of `series`."""
     output = hd.sc.SCImage(
-        np.asarray(sheet),
+        sheet,
         photometric_interpretation="RGB",
-        bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("A", "F"),
         study_instance_uid=series.edition.study_uid,

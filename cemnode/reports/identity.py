@@ -14,6 +14,7 @@ from cemnode.reports.kinds import REJECTION_NOTE_CLASS, SOP_CLASSES, Issued, Not
 from cemnode.reports.source import item
 from cemnode.study.header import PRODUCT
 
+CHARACTER_SET = "ISO_IR 192"
 # Each kind's name, and the last digit of its series number.
 _SERIES = {
     OutputKind.SR: ("report", 0),
@@ -24,6 +25,7 @@ _SERIES = {
     NoteKind.REJECTION: ("rejection note", 9),
 }
 _SERIES_PER_VERSION = 10
+_MAX_DESCRIPTION_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,9 @@ class Series:
         """
         title, digit = _SERIES[kind]
         number = 9000 + _SERIES_PER_VERSION * edition.version + digit + offset
-        words = f"v{edition.version}", edition.state, view, PRODUCT, title, "(research use only)"
-        description = " ".join(word for word in words if word)
+        start = " ".join(filter(None, [f"v{edition.version}", edition.state, view]))
+        end = f" {PRODUCT} {title} (research use only)"
+        description = start[: _MAX_DESCRIPTION_LENGTH - len(end)].rstrip() + end
         return cls(edition, kind, generate_uid(prefix=None), number, description)
 
     @property
@@ -80,7 +83,7 @@ class Series:
             "manufacturer_model_name": PRODUCT,
             "software_versions": __version__,
             "device_serial_number": "0",
-            "specific_character_set": "ISO_IR 192",
+            "specific_character_set": CHARACTER_SET,
         }
 
     def sign(self, output: Dataset) -> Dataset:

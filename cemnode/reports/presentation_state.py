@@ -51,19 +51,20 @@ def _state(
     report: Report, series: Series, instance_number: int, view: ViewResult, uid: str
 ) -> Dataset:
     image = stand_in(report.sources[uid])
-    marks = report.marks_on(view)
+    lesions = report.lesions_on(view)
     marks_layer = pr.GraphicLayer("MARKS", 1)
     notes_layer = pr.GraphicLayer("NOTES", 2)
     labels = [
         pr.TextObject(
-            wording.mark_label(mark, report.version),
+            wording.lesion_label(shown, report.version),
             "PIXEL",
-            anchor_point=(mark.finding.box[0], mark.finding.box[3]),
+            anchor_point=(shown.box[0], shown.box[3]),
             anchor_point_visible=False,
         )
-        for mark in marks
+        for shown in lesions
     ]
-    lines = [pr.GraphicObject("POLYLINE", line, "PIXEL") for m in marks for line in m.outlines]
+    outlines = [line for shown in lesions for line in shown.outlines]
+    lines = [pr.GraphicObject("POLYLINE", line, "PIXEL") for line in outlines]
     # Away from the chest wall, where a mammogram is empty.
     left = 0.02 if view.laterality == "R" else 0.62
     note = pr.TextObject(

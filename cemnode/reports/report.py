@@ -8,12 +8,12 @@ from functools import cached_property
 from pydicom import Dataset
 
 from cemnode.analysis.models import Models
-from cemnode.analysis.results import StudyResult, ViewResult
+from cemnode.analysis.results import Lesion, StudyResult, ViewResult
 from cemnode.analysis.view import ViewAnalysis
 from cemnode.imaging.frame import Picture
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import Issued
-from cemnode.reports.marks import Mark, marks_on
+from cemnode.reports.marks import LesionView, Mark, marks_by_lesion
 from cemnode.reports.source import Reference, patient_and_study
 from cemnode.study.header import Header
 
@@ -27,7 +27,7 @@ class Contents:
     version: int
     predecessors: Sequence[Issued]
     heatmap_megabytes: float
-    # Around each mark of a view, by the UID of its REC or LE image, if that could be read.
+    # Around each lesion of a view, by the UID of its REC or LE image, if that could be read.
     close_ups: Mapping[str, Sequence[Picture]] = field(default_factory=dict, repr=False)
     created: datetime = field(default_factory=datetime.now)
 
@@ -49,12 +49,18 @@ class Report(Contents):
     @cached_property
     def marks(self) -> list[Mark]:
         """All marks, strongest first."""
-        marks = [mark for view in self.result.views for mark in self.marks_on(view)]
+        shown = [each for view in self.result.views for each in self.lesions_on(view)]
+        marks = [mark for each in shown for mark in each.marks]
         return sorted(marks, key=lambda mark: -mark.finding.score)
 
-    def marks_on(self, view: ViewResult) -> list[Mark]:
-        """The marks of one view, in the order of its findings."""
-        return marks_on(view, self.result.lesions)
+    def lesions_on(self, view: ViewResult) -> list[LesionView]:
+        """The lesions that one view shows, by number."""
+        lesions: dict[int | None, Lesion] = {each.number: each for each in self.result.lesions}
+        spacing_mm = self.sources[view.recombined_uid].spacing_mm
+        return [
+            LesionView([Mark(lesions[number], view, mark) for mark in marks], spacing_mm)
+            for number, marks in marks_by_lesion(view).items()
+        ]
 
     @cached_property
     def edition(self) -> Edition:

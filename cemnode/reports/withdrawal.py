@@ -33,7 +33,7 @@ def build_withdrawal(
         report = measurement_report.build_without_findings(edition, said, images)
         yield from encode_outputs(OutputKind.SR, [report])
     if OutputKind.HEATMAP in kinds:
-        picture = with_margins(withdrawal_sheet(said))
+        picture = with_margins(withdrawal_sheet(said)).drawn()
         sheet = capture(Series.new(edition, OutputKind.HEATMAP), 1, picture, [])
         sheet.ImageComments = text
         sheet.DerivationDescription = "Summary"

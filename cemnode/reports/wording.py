@@ -7,7 +7,7 @@ from cemnode import __version__
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import NOTICE, Lesion, LesionType, StudyResult
 from cemnode.reports.kinds import WithdrawalCause
-from cemnode.reports.marks import Mark
+from cemnode.reports.marks import LesionView, Mark
 from cemnode.reports.report import Report
 from cemnode.study.roles import Role
 
@@ -129,21 +129,34 @@ def in_brief(result: StudyResult) -> list[str]:
 
 
 def headline(result: StudyResult) -> str:
-    """The result of both breasts, the one that most needs a look first."""
+    """The result of both breasts, and the exam score."""
+    return " ".join([*breast_lines(result).values(), exam_score(result)]).rstrip()
+
+
+def breast_lines(result: StudyResult) -> dict[str, str]:
+    """Each breast's result by side, the one that most needs a look first.
+
+    A study of which nothing was analysed has one line, under the side "".
+    """
     if not result.views:
-        return "NOT ANALYSED: no view of this study could be assessed."
-    incomplete = "INCOMPLETE. " if result.has_gaps else ""
+        return {"": "NOT ANALYSED: no view of this study could be assessed."}
 
     def urgency(side: str) -> tuple[bool, float]:
         marked = any(view.marks for view in result.views_of(side))
         return marked, result.breasts[side].score if side in result.breasts else 1
 
-    sides = sorted(SIDES, key=urgency, reverse=True)
-    sentences = [_breast_summary(result, side) for side in sides]
-    if result.score is not None:
-        scope = " (assessed views only)" if result.has_gaps else ""
-        sentences.append(f"Exam score {result.score:.2f}{scope}.")
-    return incomplete + " ".join(sentences)
+    first, second = sorted(SIDES, key=urgency, reverse=True)
+    incomplete = "INCOMPLETE. " if result.has_gaps else ""
+    return {
+        first: incomplete + _breast_summary(result, first),
+        second: _breast_summary(result, second),
+    }
+
+
+def exam_score(result: StudyResult) -> str:
+    """The sentence that gives it. Empty if there is none."""
+    scope = " (assessed views only)" if result.has_gaps else ""
+    return "" if result.score is None else f"Exam score {result.score:.2f}{scope}."
 
 
 def _breast_summary(result: StudyResult, side: str) -> str:
@@ -190,15 +203,15 @@ def lesion_description(lesion: Lesion) -> str:
     return f"{', '.join(place)}: {', '.join(looks)}"
 
 
-def mark_name(mark: Mark) -> str:
-    """A mark's lesion, and its longest diameter in this view if that is known."""
-    size = f", {mark.finding.diameter_mm:.0f} mm" if mark.finding.diameter_mm else ""
-    return mark.tracking_id + size
+def name_and_size(shown: LesionView) -> str:
+    """A lesion's name, and its longest diameter in one view if that is known."""
+    size = f", {shown.diameter_mm:.0f} mm" if shown.diameter_mm else ""
+    return shown.strongest.tracking_id + size
 
 
-def mark_label(mark: Mark, version: int) -> str:
-    """What a viewer shows beside a mark. It may go on showing those of an earlier version."""
-    return f"v{version} {mark_name(mark)}, suspicion {mark.finding.score:.2f}"
+def lesion_label(shown: LesionView, version: int) -> str:
+    """What a viewer writes beside a lesion. It may go on showing those of an earlier version."""
+    return f"v{version} {name_and_size(shown)}, suspicion {shown.strongest.finding.score:.2f}"
 
 
 def mark_comment(mark: Mark, version: int) -> str:

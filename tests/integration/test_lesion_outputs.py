@@ -151,6 +151,28 @@ def test_marks_without_outlines_go_out_as_boxes_that_say_so(pipeline, analysis):
     assert "mm" not in segment.SegmentLabel
 
 
+def test_marks_of_one_lesion_in_one_view_share_a_label_a_size_and_a_segment(pipeline, analysis):
+    view = next(view for view in analysis.views if len(view.result.marks) == 2)
+    findings = [f.model_copy(update={"lesion": f.lesion and 1}) for f in view.result.findings]
+    joined = view.result.model_copy(update={"findings": findings})
+    result = analysis.result.model_copy(update={"views": (joined,)})
+    analysis = replace(analysis, views=[replace(view, result=joined)], result=result)
+    outputs = {each.name: parsed(each) for each in pipeline.build(analysis, list(OutputKind))}
+
+    points = np.concatenate([mark.outline[0] for mark in joined.marks])
+    points *= view.view.recombined.spacing_mm[::-1]
+    across = np.linalg.norm(points[:, None] - points, axis=-1).max()
+    label = f"v1 Lesion 1, {across:.0f} mm, suspicion {joined.score:.2f}"
+    layer = outputs["gsps-1"].GraphicAnnotationSequence[0]
+    assert [each.UnformattedTextValue for each in layer.TextObjectSequence] == [label]
+    assert [each.SegmentLabel for each in outputs["seg-1"].SegmentSequence] == [label]
+    assert cv2.connectedComponents(outputs["seg-1"].pixel_array)[0] == 3  # with the background
+    assert [each.TextValue for each in named(outputs["sr"], "121106")].count(label) == 1
+    assert len(list(named(outputs["sr"], "125007"))) == 2
+    closeups = pipeline.build_job(analysis, [OutputKind.HEATMAP], 1, ()).contents.close_ups
+    assert len(closeups[joined.recombined_uid]) == 1
+
+
 def test_outputs_with_several_lesions_and_views_are_valid(pipeline, analysis, tmp_path):
     kinds = OutputKind.SR, OutputKind.CAD_SR, OutputKind.SEG
     for output in pipeline.build(analysis, kinds):

@@ -45,6 +45,7 @@ CAD_SUMMARY = {
     "skipped": "111245",
     "failed": "111245",
 }
+REPORTS = OutputKind.SR, OutputKind.CAD_SR
 TILES = {
     "findings": "v2 ",
     "no findings": "v2 INCOMPLETE",
@@ -104,7 +105,8 @@ def test_each_validator_notices_a_broken_report(written, study, tmp_path):
     )
     del dangling.ContentSequence[1].ContentSequence[0]
     finding = centreless.ContentSequence[2].ContentSequence[-1].ContentSequence[1]
-    del finding.ContentSequence[-2]
+    names = [each.ConceptNameCodeSequence[0].CodeMeaning for each in finding.ContentSequence]
+    del finding.ContentSequence[names.index("Center")]
     paths = write_study([flagless, dangling, centreless], tmp_path / "broken")
     assert "CompletionFlag" in str(validators.dciodvfy(paths[0]))
     assert "target content item" in str(validators.dsrdump(paths[1])).lower()
@@ -171,13 +173,13 @@ def test_a_healthy_breast_looks_quiet_and_a_cancer_does_not(written, study):
     outputs = written(study[2], study[8])[1]
 
     def reddest(capture):
-        pixels = capture.pixel_array[170:660, :370].astype(int)
+        pixels = capture.pixel_array[170:600, :370].astype(int)
         return (pixels[..., 0] - pixels[..., 1]).max()
 
     assert reddest(outputs["heatmap-2"]) < 15 < 50 < reddest(outputs["heatmap-3"])
 
 
-@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 10)])
+@pytest.mark.parametrize(("count", "expected"), [(7, 8), (16, 15)])
 def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, count, expected):
     repeats = [
         with_pixels(study[2], np.roll(study[2].pixel_array, n, 0), SOPInstanceUID=generate_uid())
@@ -315,6 +317,17 @@ def report(analyse, pipeline, study):
         subject=study[8],
         read_attributes=lambda uid: read_attributes(files[uid].path),
     )
+
+
+def test_reports_quote_a_model_in_any_script_however_often_they_are_built(report):
+    name = "Детектор 乳房"
+    detector = report.models.detector
+    renamed = replace(detector, manifest=detector.manifest.model_copy(update={"name": name}))
+    report = replace(report, models=replace(report.models, detector=renamed))
+    for output in [*build_outputs(report, REPORTS, print), *build_outputs(report, REPORTS, print)]:
+        texts = [element.value for element in parsed(output).iterall() if element.VR == "UT"]
+        assert name in texts
+        assert any(f"detector {name} " in text for text in texts)
 
 
 def failing_with(error):

@@ -12,9 +12,9 @@ from cemnode.errors import WorkerDied
 from cemnode.phantom.study import simulate_study
 from cemnode.pipeline import tasks
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.render import drawing
+from cemnode.reports.render import drawing, panels
 from cemnode.reports.wording import lesion_summary
-from tests.support.images import REC, SMALL, anew, changed, with_pixels
+from tests.support.images import REC, SMALL, anew, changed, parsed, retaken, with_pixels
 
 HEATMAP = [OutputKind.HEATMAP]
 
@@ -68,6 +68,31 @@ def test_lesions_are_numbered_and_have_le_close_ups_where_le_came(analyse, lette
     roles = [text.split(": ")[1] for text in texts if text.endswith((": REC", ": LE"))]
     assert roles == ["REC", "LE", "REC"]
     assert not any("benign" in text for text in texts)
+
+
+def test_repeated_views_hang_under_their_first_ones_on_a_sheet_that_stays_low(
+    analyse, pipeline, lettered, study
+):
+    first = study[2::3]
+    analysis = analyse(*first, *(retaken(x, AcquisitionDateTime="20250101091100") for x in first))
+    captions = [text.split(":")[0] for text in lettered(analysis) if ": score " in text]
+    assert [caption.split(" +")[0] for caption in captions] == 2 * [
+        "R CC",
+        "L CC",
+        "R MLO",
+        "L MLO",
+    ]
+    summary = parsed(pipeline.build(analysis, HEATMAP)[0])
+    assert summary.Rows < 1150
+
+
+def test_the_line_to_a_label_passes_no_other_lesion():
+    square = np.array([(0, 0), (20, 0), (20, 20), (0, 20)], np.int32)
+    corners = [(x, y) for y in (90, 300) for x in (30, 90)]
+    leaders = panels.leaders([[square + np.int32(corner)] for corner in corners], 250, 450)
+    assert len({end for _, end in leaders}) == 4
+    for own, (start, end) in zip(corners, leaders, strict=True):
+        assert [c for c in corners if cv2.clipLine((*c, 21, 21), start, end)[0]] == [own]
 
 
 def transposed(image):

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from cemnode.imaging.frame import Picture
+from cemnode.reports.render.layout import COLUMN_GAP, Block, Rgb, blank, column, row
+
 Colour = tuple[int, int, int]
+Paragraph = tuple[str, int, Colour]  # its text, font size and colour
 
 # The heat colours stay apart from grey and each other under red-green colour blindness.
 RED: Colour = (213, 94, 0)
@@ -16,8 +21,8 @@ VIOLET: Colour = (120, 94, 240)
 WHITE: Colour = (255, 255, 255)
 GREY: Colour = (190, 190, 190)
 
-PANEL_GAP = 6  # keeps two breasts that hang back to back apart
 OPACITY = 0.6  # at the top of the heat scale
+LEGEND_BAR = (36, 14)
 
 
 @cache
@@ -25,63 +30,66 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-@lru_cache(maxsize=256)
-def lettering(text: str, size: int, width: int) -> Image.Image:
-    """`text` wrapped to `width`, as a mask. Most sentences recur, and drawing glyphs is slow."""
+@lru_cache(maxsize=4096)
+def _word(word: str, size: int) -> Picture:
+    """The mask of a word and the space after it. Words recur, and drawing glyphs is slow."""
     font = _font(size)
-    lines = [""]
-    for word in text.split():
-        if lines[-1] and font.getlength(f"{lines[-1]} {word}") > width:
-            lines.append(word)
-        else:
-            lines[-1] = f"{lines[-1]} {word}".lstrip()
-    pitch = round(size * 1.3)
-    mask = Image.new("L", (1 + int(max(map(font.getlength, lines))), pitch * len(lines)))
-    for number, line in enumerate(lines):
-        ImageDraw.Draw(mask).text((0, number * pitch), line, 255, font)
-    return mask
+    mask = Image.new("L", (round(font.getlength(word) + 0.28 * size), round(1.3 * size)))
+    ImageDraw.Draw(mask).text((0, 0), word, 255, font)
+    return np.asarray(mask)
 
 
-def write(
-    canvas: Image.Image, at: tuple[int, int], text: str, size: int, colour: Colour = WHITE
-) -> None:
-    """Draw `text` with its top left corner at `at`, wrapped at the edge of the canvas."""
-    canvas.paste(colour, at, lettering(text, size, canvas.width - at[0]))
+@lru_cache(maxsize=64)
+def lettering(text: str, size: int, colour: Colour, width: int) -> Block:
+    """`text` on black, wrapped to `width`."""
+    lines: list[list[Picture]] = []
+    room = 0
+    for word in (_word(each, size) for each in text.split()):
+        if word.shape[1] > room:
+            lines.append([])
+            room = width
+        lines[-1].append(word)
+        room -= word.shape[1]
+    shades = np.rint(np.linspace(0, colour, 256)).astype(np.uint8)[:, None]
+    masks = (cv2.cvtColor(np.hstack(line)[:, :width], cv2.COLOR_GRAY2RGB) for line in lines)
+    return column([Block(0, 0), *(Block.of(np.asarray(cv2.LUT(m, shades))) for m in masks)])
+
+
+def write(canvas: Rgb, at: tuple[int, int], text: str, size: int, colour: Colour = WHITE) -> None:
+    """Draw `text` on a black ground, with its top left corner at `at`."""
+    x, y = at
+    letters = lettering(text, size, colour, canvas.shape[1] - x).drawn()
+    ground = canvas[y : y + letters.shape[0], x : x + letters.shape[1]]
+    ground[:] = letters[: len(ground)]
 
 
 def paragraphs(
-    blocks: Sequence[tuple[str, int, Colour]], width: int, margin: int = 10
-) -> Image.Image:
-    """A band of paragraphs, each given by its text, font size and colour."""
-    masks = [(lettering(text, size, width - 2 * margin), colour) for text, size, colour in blocks]
-    band = Image.new("RGB", (width, sum(mask.height for mask, _ in masks) + margin))
-    top = margin // 2
-    for mask, colour in masks:
-        band.paste(colour, (margin, top), mask)
-        top += mask.height
-    return band
+    texts: Sequence[Paragraph], width: int, margin: int = 10, at_right: bool = False
+) -> Block:
+    """A band of text that is `width` wide."""
+    band = column([lettering(*paragraph, width - 2 * margin) for paragraph in texts])
+    spare = width - band.width
+    left = spare - margin if at_right else margin
+    return band.padded(left, margin // 2, spare - left, margin // 2)
 
 
-def legend(scales: Sequence[tuple[str, Colour]], width: int) -> Image.Image:
-    """One bar per scale, as its colour looks over unenhanced tissue."""
-    band = Image.new("RGB", (width, 40))
-    ramp = Image.fromarray(np.tile(np.linspace(0, 255 * OPACITY, 90).astype(np.uint8), (14, 1)))
-    for row, (label, colour) in enumerate(scales):
-        band.paste((60, 60, 60), (10, 20 * row + 3, 100, 20 * row + 17))
-        band.paste(colour, (10, 20 * row + 3), ramp)
-        write(band, (108, 20 * row), label, 14, GREY)
-    return band
+def tint(picture: Rgb, alpha: Picture, colour: Colour) -> None:
+    """Lay `colour` over `picture`, as opaque as `alpha` says from 0 to 255."""
+    x, y, width, height = cv2.boundingRect(alpha)  # blending is slow, and most heat is local
+    if not width:
+        return
+    part = picture[y : y + height, x : x + width]
+    share = cv2.cvtColor(alpha[y : y + height, x : x + width], cv2.COLOR_GRAY2RGB)
+    paint = np.tile(np.array(colour, np.uint8), (height, width, 1))
+    kept = cv2.multiply(part, ~share, scale=1 / 255)
+    part[:] = cv2.add(kept, cv2.multiply(paint, share, scale=1 / 255))
 
 
-def stack(parts: Sequence[Image.Image], across: bool = False) -> Image.Image:
-    """Join pictures from top to bottom, or from left to right if `across`."""
-    axis = 0 if across else 1
-    gap = PANEL_GAP if across else 0
-    length = sum(part.size[axis] + gap for part in parts) - gap
-    breadth = max(part.size[1 - axis] for part in parts)
-    whole = Image.new("RGB", (length, breadth) if across else (breadth, length))
-    at = 0
-    for part in parts:
-        whole.paste(part, (at, 0) if across else (0, at))
-        at += part.size[axis] + gap
-    return whole
+@lru_cache(maxsize=16)
+def legend(label: str, colour: Colour, width: int) -> Block:
+    """A bar that shows the colour's scale over unenhanced tissue, and what it stands for."""
+    length, height = LEGEND_BAR
+    bar = blank(length, height) + 60
+    tint(bar, np.tile(np.linspace(0, 255 * OPACITY, length).astype(np.uint8), (height, 1)), colour)
+    key = Block.of(bar).padded(left=10, top=3, bottom=3)
+    return row([key, lettering(label, 13, GREY, width - key.width - COLUMN_GAP)])

@@ -1,7 +1,4 @@
-"""The `cad_sr` output: a Mammography CAD SR (TID 4000), whose order and content are fixed.
-
-highdicom's content sequences reject by-reference items, so its items hang in plain data sets.
-"""
+"""The `cad_sr` output: a Mammography CAD SR (TID 4000), whose order and content are fixed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,17 +18,16 @@ from cemnode.reports.kinds import OutputKind
 from cemnode.reports.marks import Mark, Polyline
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, item
-from cemnode.reports.sr.document import (
+from cemnode.reports.sr import items
+from cemnode.reports.sr.document import document, library_entries
+from cemnode.reports.sr.items import (
     CONTAINS,
     INFERRED,
     MODIFIER,
     PROPERTY,
     SELECTED,
-    document,
-    image_item,
-    language_item,
-    library_entries,
-    tracking_identifier,
+    Relationship,
+    node,
 )
 from cemnode.study.header import PRODUCT
 
@@ -84,26 +80,26 @@ def build_not_attempted(edition: Edition, text: str, images: Sequence[Reference]
     status = dcm("111225", "Not Attempted")
     sections = [
         _described(NONE_SUCCEEDED, text, _algorithm(PRODUCT, __version__)),
-        sr.CodeContentItem(_DETECTIONS.summary, status, CONTAINS),
-        sr.CodeContentItem(_ANALYSES.summary, status, CONTAINS),
+        items.code(_DETECTIONS.summary, status, CONTAINS),
+        items.code(_ANALYSES.summary, status, CONTAINS),
     ]
-    return _report(edition, [image_item(image, CONTAINS) for image in images], sections, images)
+    return _report(edition, [items.image(image, CONTAINS) for image in images], sections, images)
 
 
 def _report(
     edition: Edition,
-    library: Iterable[sr.ContentItem],
+    library: Iterable[Dataset],
     sections: Iterable[Dataset],
     evidence: Sequence[Reference],
 ) -> Dataset:
-    entries = [_node(entry) for entry in library]
+    entries = [node(entry) for entry in library]
     for entry in entries:
         del entry.ConceptNameCodeSequence  # TID 4020 gives an image none
     root = sr.ContainerContentItem(
         dcm("111036", "Mammography CAD Report"), is_content_continuous=False, template_id="4000"
     )
-    children = [language_item(), _container(codes.IMAGE_LIBRARY, CONTAINS, entries), *sections]
-    return document(Series.new(edition, OutputKind.CAD_SR), _node(root, children), evidence)
+    children = [items.language(), items.container(codes.IMAGE_LIBRARY, entries), *sections]
+    return document(Series.new(edition, OutputKind.CAD_SR), node(root, children), evidence)
 
 
 def _summary(report: Report) -> Dataset:
@@ -114,8 +110,8 @@ def _summary(report: Report) -> Dataset:
 
 def _described(outcome: sr.CodedConcept, text: str, children: Iterable[Dataset]) -> Dataset:
     name = dcm("111017", "CAD Processing and Findings Summary")
-    description = sr.TextContentItem(dcm("111033", "Impression Description"), text, PROPERTY)
-    return _node(sr.CodeContentItem(name, outcome, CONTAINS), [description, *children])
+    description = items.text(dcm("111033", "Impression Description"), text, PROPERTY)
+    return node(items.code(name, outcome, CONTAINS), [description, *children])
 
 
 def _outcome(result: StudyResult, has_marks: bool) -> sr.CodedConcept:
@@ -130,12 +126,10 @@ def _outcome(result: StudyResult, has_marks: bool) -> sr.CodedConcept:
 def _impression(report: Report, lesion: Lesion) -> Dataset:
     marks = [mark for mark in report.marks if mark.lesion == lesion]
     name = dcm("111034", "Individual Impression/Recommendation")
-    return _container(name, INFERRED, [_must_show(), _feature(report, marks, CONTAINS)])
+    return items.container(name, [_must_show(), _feature(report, marks, CONTAINS)], INFERRED)
 
 
-def _feature(
-    report: Report, marks: Sequence[Mark], relationship: sr.RelationshipTypeValues
-) -> Dataset:
+def _feature(report: Report, marks: Sequence[Mark], relationship: Relationship) -> Dataset:
     """The finding of a single mark, or the composite feature of several marks of one lesion.
 
     A composite has exactly two parts, which may be composites: validators check no other number.
@@ -149,34 +143,36 @@ def _feature(
     spatially = dcm("111154", "Target content items are related spatially")
     children = [
         _must_show(),
-        tracking_identifier(marks[0].tracking_id),
-        sr.CodeContentItem(dcm("111016", "Composite Type"), spatially, PROPERTY),
-        sr.CodeContentItem(dcm("111057", "Scope of Feature"), scope, PROPERTY),
+        items.tracking_identifier(marks[0].tracking_id),
+        items.code(dcm("111016", "Composite Type"), spatially, PROPERTY),
+        items.code(dcm("111057", "Scope of Feature"), scope, PROPERTY),
         *_detector(report),
         _percentage(dcm("111011", "Certainty of Feature"), marks[0].finding.score),
         _feature(report, marks[:middle], INFERRED),
         _feature(report, marks[middle:], INFERRED),
     ]
     kind = MASS if marks[0].lesion.type is LesionType.MASS else DENSITY
-    feature = sr.CodeContentItem(dcm("111015", "Composite Feature"), kind, relationship)
-    return _node(feature, children)
+    feature = items.code(dcm("111015", "Composite Feature"), kind, relationship)
+    return node(feature, children)
 
 
-def _finding(report: Report, mark: Mark, relationship: sr.RelationshipTypeValues) -> Dataset:
+def _finding(report: Report, mark: Mark, relationship: Relationship) -> Dataset:
     def located(name: sr.CodedConcept, graphic_type: str, points: Polyline) -> Dataset:
         place = sr.ScoordContentItem(name, graphic_type, points, relationship_type=PROPERTY)
-        return _node(place, [_library_reference(report, mark.view.recombined_uid, SELECTED)])
+        return node(place, [_library_reference(report, mark.view.recombined_uid, SELECTED)])
 
     children = [
         _must_show(),
-        tracking_identifier(mark.tracking_id),
+        items.tracking_identifier(mark.tracking_id),
         *_detector(report),
         _percentage(dcm("111012", "Certainty of Finding"), mark.finding.score),
         located(dcm("111010", "Center"), "POINT", mark.box[:4].mean(0, keepdims=True)),
         located(dcm("111041", "Outline"), "POLYLINE", _one_outline(mark)),
     ]
-    finding = sr.CodeContentItem(dcm("111059", "Single Image Finding"), DENSITY, relationship)
-    return _node(finding, children)
+    if (diameter := mark.finding.diameter_mm) is not None:
+        children.append(items.number(codes.LONG_AXIS, diameter, codes.MILLIMETER, PROPERTY))
+    finding = items.code(dcm("111059", "Single Image Finding"), DENSITY, relationship)
+    return node(finding, children)
 
 
 def _one_outline(mark: Mark) -> Polyline:
@@ -188,7 +184,7 @@ def _one_outline(mark: Mark) -> Polyline:
 
 
 def _percentage(name: sr.CodedConcept, score: float) -> Dataset:
-    return sr.NumContentItem(name, round(100 * score, 1), codes.PERCENT, relationship_type=PROPERTY)
+    return items.number(name, round(100 * score, 1), codes.PERCENT, PROPERTY)
 
 
 def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dataset:
@@ -198,13 +194,13 @@ def _performed(report: Report, concepts: _Algorithms, manifest: Manifest) -> Dat
     status = dcm("111222", "Succeeded")
     if failed:
         status = dcm("111223", "Partially Succeeded") if done else dcm("111224", "Failed")
-    task = sr.CodeContentItem(concepts.performed, concepts.task, CONTAINS)
+    task = items.code(concepts.performed, concepts.task, CONTAINS)
     containers = []
     for name, uids in ((concepts.successful, done), (concepts.failed, failed)):
         if images := [_library_reference(report, uid, PROPERTY) for uid in uids]:
-            entry = _node(task, [*_algorithm(manifest.name, manifest.version), *images])
-            containers.append(_container(name, INFERRED, [entry]))
-    return _node(sr.CodeContentItem(concepts.summary, status, CONTAINS), containers)
+            entry = node(task, [*_algorithm(manifest.name, manifest.version), *images])
+            containers.append(items.container(name, [entry], INFERRED))
+    return node(items.code(concepts.summary, status, CONTAINS), containers)
 
 
 def _detector(report: Report) -> Iterator[Dataset]:
@@ -213,34 +209,14 @@ def _detector(report: Report) -> Iterator[Dataset]:
 
 
 def _algorithm(name: str, version: str) -> Iterator[Dataset]:
-    yield sr.TextContentItem(dcm("111001", "Algorithm Name"), name, PROPERTY)
-    yield sr.TextContentItem(dcm("111003", "Algorithm Version"), version, PROPERTY)
+    yield items.text(dcm("111001", "Algorithm Name"), name, PROPERTY)
+    yield items.text(dcm("111003", "Algorithm Version"), version, PROPERTY)
 
 
 def _must_show() -> Dataset:
-    return sr.CodeContentItem(dcm("111056", "Rendering Intent"), MUST_SHOW, MODIFIER)
+    return items.code(dcm("111056", "Rendering Intent"), MUST_SHOW, MODIFIER)
 
 
-def _library_reference(
-    report: Report, uid: str, relationship: sr.RelationshipTypeValues
-) -> Dataset:
+def _library_reference(report: Report, uid: str, relationship: Relationship) -> Dataset:
     position = [1, 2, 1 + list(report.sources).index(uid)]
     return item(RelationshipType=relationship.value, ReferencedContentItemIdentifier=position)
-
-
-def _container(
-    name: sr.CodedConcept, relationship: sr.RelationshipTypeValues, children: Iterable[Dataset]
-) -> Dataset:
-    container = sr.ContainerContentItem(
-        name, is_content_continuous=False, relationship_type=relationship
-    )
-    return _node(container, children)
-
-
-def _node(content: sr.ContentItem, children: Iterable[Dataset] = ()) -> Dataset:
-    """A plain copy of a content item, which takes children of any kind."""
-    node = Dataset()
-    node.update(content)
-    if children := list(children):
-        node.ContentSequence = children
-    return node

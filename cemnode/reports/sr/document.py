@@ -1,4 +1,4 @@
-"""What the Structured Reports share: the header, the image library and common content items."""
+"""What the Structured Reports share: the header and the image library."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -12,15 +12,9 @@ from cemnode.reports.codes import dcm
 from cemnode.reports.identity import Series, references
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference, valid_orientation
+from cemnode.reports.sr import items
+from cemnode.reports.sr.items import ACQUISITION, CONTAINS, MODIFIER
 from cemnode.study.header import Header
-
-CONTAINS = sr.RelationshipTypeValues.CONTAINS
-MODIFIER = sr.RelationshipTypeValues.HAS_CONCEPT_MOD
-PROPERTY = sr.RelationshipTypeValues.HAS_PROPERTIES
-ACQUISITION = sr.RelationshipTypeValues.HAS_ACQ_CONTEXT
-OBSERVATION = sr.RelationshipTypeValues.HAS_OBS_CONTEXT
-INFERRED = sr.RelationshipTypeValues.INFERRED_FROM
-SELECTED = sr.RelationshipTypeValues.SELECTED_FROM
 
 
 def document(series: Series, root: Dataset, images: Iterable[Reference]) -> Dataset:
@@ -47,75 +41,44 @@ def header_and_content(
         **series.instance_arguments(1),
     )
     result.update(root)
+    items.keep_encoding(result)
     result.ReferencedPerformedProcedureStepSequence = []
     if evidence := list(evidence):
         result.CurrentRequestedProcedureEvidenceSequence = [references(study_uid, evidence)]
     return series.sign(result)
 
 
-def with_children(item: sr.ContentItem, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
-    """Give `item` these children, if there are any, and return it."""
-    if children := list(children):
-        item.ContentSequence = sr.ContentSequence(children)
-    return item
-
-
-def language_item() -> sr.ContentItem:
-    """TID 1204: the report is in English."""
-    return sr.CodeContentItem(codes.LANGUAGE, codes.ENGLISH, MODIFIER)
-
-
-def image_item(
-    image: Header | Reference, relationship: sr.RelationshipTypeValues
-) -> sr.ContentItem:
-    """A reference to a source image."""
-    return sr.ImageContentItem(
-        codes.SOURCE, image.sop_class_uid, image.uid, relationship_type=relationship
-    )
-
-
-def container(name: sr.CodedConcept, children: Iterable[sr.ContentItem]) -> sr.ContentItem:
-    """A container that its parent contains."""
-    item = sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=CONTAINS)
-    return with_children(item, children)
-
-
-def tracking_identifier(name: str) -> sr.ContentItem:
-    """TID 4108 without a UID."""
-    return sr.TextContentItem(dcm("112039", "Tracking Identifier"), name, OBSERVATION)
-
-
-def library_entries(report: Report, sides: Mapping[str, sr.CodedConcept]) -> list[sr.ContentItem]:
+def library_entries(report: Report, sides: Mapping[str, sr.CodedConcept]) -> list[Dataset]:
     """One image library entry per source, in the order of `report.sources`.
 
     `sides` holds the template's codes for laterality. highdicom's own entries fail without a
     pixel spacing, and leave out the view.
     """
     return [
-        with_children(image_item(header, CONTAINS), _descriptors(header, sides))
+        items.node(items.image(header, CONTAINS), _descriptors(header, sides))
         for header in report.sources.values()
     ]
 
 
-def _descriptors(header: Header, sides: Mapping[str, sr.CodedConcept]) -> Iterator[sr.ContentItem]:
+def _descriptors(header: Header, sides: Mapping[str, sr.CodedConcept]) -> Iterator[Dataset]:
     if side := header.position.laterality:
-        yield sr.CodeContentItem(dcm("111027", "Image Laterality"), sides[side], ACQUISITION)
+        yield items.code(dcm("111027", "Image Laterality"), sides[side], ACQUISITION)
     if view := header.position.view:
         modifiers = [
-            sr.CodeContentItem(dcm("111032", "Image View Modifier"), code, MODIFIER)
+            items.code(dcm("111032", "Image View Modifier"), code, MODIFIER)
             for code in map(codes.modifier_code, header.position.modifiers)
             if code
         ]
-        entry = sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), ACQUISITION)
-        yield with_children(entry, modifiers)
+        entry = items.code(codes.IMAGE_VIEW, codes.view_code(view), ACQUISITION)
+        yield items.node(entry, modifiers)
     if directions := valid_orientation(header):
         row, column = directions
-        yield sr.TextContentItem(dcm("111044", "Patient Orientation Row"), row, ACQUISITION)
-        yield sr.TextContentItem(dcm("111043", "Patient Orientation Column"), column, ACQUISITION)
+        yield items.text(dcm("111044", "Patient Orientation Row"), row, ACQUISITION)
+        yield items.text(dcm("111043", "Patient Orientation Column"), column, ACQUISITION)
     if header.spacing_mm:
         vertical, horizontal = header.spacing_mm
         for name, spacing in (
             (dcm("111026", "Horizontal Pixel Spacing"), horizontal),
             (dcm("111066", "Vertical Pixel Spacing"), vertical),
         ):
-            yield sr.NumContentItem(name, spacing, codes.MILLIMETER, relationship_type=ACQUISITION)
+            yield items.number(name, spacing, codes.MILLIMETER, ACQUISITION)

@@ -4,7 +4,7 @@ Only marks are measurement groups. OHIF shows nothing of a report that has a gro
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import cast
+from functools import cache
 
 import numpy as np
 from highdicom import sr
@@ -21,18 +21,9 @@ from cemnode.reports.kinds import OutputKind
 from cemnode.reports.marks import Mark, Polyline
 from cemnode.reports.report import Report
 from cemnode.reports.source import Reference
-from cemnode.reports.sr import viewer_labels
-from cemnode.reports.sr.document import (
-    CONTAINS,
-    INFERRED,
-    MODIFIER,
-    container,
-    document,
-    image_item,
-    language_item,
-    library_entries,
-    with_children,
-)
+from cemnode.reports.sr import items, viewer_labels
+from cemnode.reports.sr.document import document, library_entries
+from cemnode.reports.sr.items import CONTAINS, INFERRED, MODIFIER, container, node
 from cemnode.reports.wording import Heading
 from cemnode.study.header import PRODUCT, Header
 
@@ -50,7 +41,7 @@ def build(report: Report) -> list[Dataset]:
     }
     # OHIF prints no children of a text. Beside it, they would be lines that name no side.
     summary = [
-        with_children(_text(heading, text), coded.get(heading, ()))
+        node(_text(heading, text), coded.get(heading, ()))
         for heading, text in wording.statements(report).items()
     ]
     groups = [_mark_group(report, mark) for mark in report.marks]
@@ -64,16 +55,16 @@ def build_without_findings(
     edition: Edition, statements: Mapping[Heading, str], images: Sequence[Reference]
 ) -> Dataset:
     """A report that holds only `statements` about `images`."""
-    library = [image_item(image, CONTAINS) for image in images]
+    library = [items.image(image, CONTAINS) for image in images]
     summary = [_text(heading, text) for heading, text in statements.items()]
     return _report(edition, summary, [], library, images)
 
 
 def _report(
     edition: Edition,
-    summary: Sequence[sr.ContentItem],
-    groups: Sequence[sr.ContentItem],
-    library: Sequence[sr.ContentItem],
+    summary: Sequence[Dataset],
+    groups: Sequence[Dataset],
+    library: Sequence[Dataset],
     evidence: Sequence[Reference],
 ) -> Dataset:
     # Plain viewers show a report from the top, so the summary goes ahead of the library.
@@ -85,26 +76,29 @@ def _report(
 
     title = TITLE_WITH_MARKS if groups else TITLE_WITHOUT_MARKS
     root = sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
-    result = document(Series.new(edition, OutputKind.SR), with_children(root, sections), evidence)
+    result = document(Series.new(edition, OutputKind.SR), node(root, sections), evidence)
     result.CodingSchemeIdentificationSequence = [
         CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name="cemnode private codes")
     ]
     return result
 
 
-def _text(heading: Heading, text: str) -> sr.ContentItem:
-    return sr.TextContentItem(private(heading), text, CONTAINS)
+def _text(heading: Heading, text: str) -> Dataset:
+    return items.text(private(heading), text, CONTAINS)
 
 
-def _context() -> Iterator[sr.ContentItem]:
+@cache
+def _context() -> list[Dataset]:
     device_uid = generate_uid(entropy_srcs=[PRODUCT, __version__])
     device = sr.DeviceObserverIdentifyingAttributes(device_uid, name=PRODUCT)
-    yield language_item()
-    yield from sr.ObserverContext(dcm("121007", "Device"), device)
-    yield sr.CodeContentItem(dcm("121058", "Procedure reported"), codes.IMAGING_PROCEDURE, MODIFIER)
+    return [
+        items.language(),
+        *map(items.encoded, sr.ObserverContext(dcm("121007", "Device"), device)),
+        items.code(dcm("121058", "Procedure reported"), codes.IMAGING_PROCEDURE, MODIFIER),
+    ]
 
 
-def _mark_group(report: Report, mark: Mark) -> sr.ContentItem:
+def _mark_group(report: Report, mark: Mark) -> Dataset:
     source = report.sources[mark.view.recombined_uid]
     detector = report.models.detector.manifest
     image = sr.SourceImageForRegion(source.sop_class_uid, source.uid)
@@ -126,8 +120,7 @@ def _mark_group(report: Report, mark: Mark) -> sr.ContentItem:
         if line is not None:
             number.ContentSequence = [sr.CoordinatesForMeasurement("POLYLINE", line, image)]
     label = wording.mark_comment(mark, report.version)
-    group.ContentSequence.append(sr.TextContentItem(codes.COMMENT, label, CONTAINS))
-    return cast(sr.ContentItem, group)
+    return node(group, [*group.ContentSequence, items.text(codes.COMMENT, label, CONTAINS)])
 
 
 def _measurements(mark: Mark) -> Iterator[tuple[sr.Measurement, Polyline | None]]:
@@ -153,7 +146,7 @@ def _descriptors(lesion: Lesion) -> Iterator[sr.QualitativeEvaluation]:
         yield sr.QualitativeEvaluation(dcm("111020", "Depth"), codes.DEPTHS[lesion.depth])
 
 
-def _scores(result: StudyResult) -> Iterator[sr.ContentItem]:
+def _scores(result: StudyResult) -> Iterator[Dataset]:
     """The headline, coded for programs."""
     if result.score is not None:
         yield _number(PrivateCode.EXAM_SCORE, result.score, codes.ZERO_TO_ONE)
@@ -167,19 +160,19 @@ def _scores(result: StudyResult) -> Iterator[sr.ContentItem]:
                 yield _about(_number(name, value, unit), side)
 
 
-def _number(name: PrivateCode, value: float, unit: sr.CodedConcept) -> sr.ContentItem:
-    return sr.NumContentItem(private(name), round(value, 3), unit, relationship_type=INFERRED)
+def _number(name: PrivateCode, value: float, unit: sr.CodedConcept) -> Dataset:
+    return items.number(private(name), round(value, 3), unit, INFERRED)
 
 
-def _gaps(report: Report) -> Iterator[sr.ContentItem]:
+def _gaps(report: Report) -> Iterator[Dataset]:
     for omitted in report.result.not_assessed:
-        gap = sr.CodeContentItem(
+        gap = items.code(
             private(PrivateCode.ASSESSMENT), private(PrivateCode.NOT_ASSESSED), INFERRED
         )
         yield _about(gap, omitted.laterality, omitted.view, report.sources[omitted.uid])
 
 
-def _grades(report: Report) -> Iterator[sr.ContentItem]:
+def _grades(report: Report) -> Iterator[Dataset]:
     result = report.result
     if result.bpe:
         yield _graded(result.bpe)
@@ -190,20 +183,18 @@ def _grades(report: Report) -> Iterator[sr.ContentItem]:
         yield _about(_graded(view.bpe), view.laterality, view.view, source)
 
 
-def _graded(bpe: Bpe) -> sr.ContentItem:
+def _graded(bpe: Bpe) -> Dataset:
     grade = private(codes.BPE_GRADES[bpe.grade])
-    return sr.CodeContentItem(private(PrivateCode.BPE), grade, INFERRED)
+    return items.code(private(PrivateCode.BPE), grade, INFERRED)
 
 
-def _about(
-    item: sr.ContentItem, side: str, view: str = "", image: Header | None = None
-) -> sr.ContentItem:
+def _about(item: Dataset, side: str, view: str = "", image: Header | None = None) -> Dataset:
     """Say which breast, view and image an item is about. A bare item is about the study."""
-    children: list[sr.ContentItem] = []
+    children: list[Dataset] = []
     if side:
-        children.append(sr.CodeContentItem(codes.LATERALITY, codes.SIDES[side], MODIFIER))
+        children.append(items.code(codes.LATERALITY, codes.SIDES[side], MODIFIER))
     if view:
-        children.append(sr.CodeContentItem(codes.IMAGE_VIEW, codes.view_code(view), MODIFIER))
+        children.append(items.code(codes.IMAGE_VIEW, codes.view_code(view), MODIFIER))
     if image:
-        children.append(image_item(image, INFERRED))
-    return with_children(item, children)
+        children.append(items.image(image, INFERRED))
+    return node(item, children)
