@@ -14,10 +14,10 @@ from cemnode.errors import CemnodeError
 from cemnode.pipeline.discovery import find_studies, read_headers
 from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.study.attributes import texts
+from cemnode.study.classification import classify
 from cemnode.study.grouping import Grouping, group_study
 from cemnode.study.pairing import basis
 from cemnode.study.reasons import ReasonCode
-from cemnode.study.roles import classify
 
 SHOWN = (
     "ImageType",

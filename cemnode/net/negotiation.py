@@ -14,7 +14,7 @@ from pynetdicom.sop_class import uid_to_service_class
 from cemnode.config.peers import Source
 from cemnode.imaging.decode import DECODABLE_SYNTAXES
 from cemnode.net.inbox import Peer
-from cemnode.study.roles import MAMMOGRAM_CLASSES
+from cemnode.study.classification import MAMMOGRAM_CLASSES
 
 MAX_UNKNOWN_CLASSES = 500
 

@@ -11,8 +11,9 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import DSfloat
 
+from cemnode.study.classification import FOR_PRESENTATION, FOR_PROCESSING
 from cemnode.study.position import VIEWS
-from cemnode.study.roles import FOR_PRESENTATION, FOR_PROCESSING, Role
+from cemnode.study.roles import Role
 
 # Grey g of 0 to 255 is stored as OFFSET + GAIN * g, which the window undoes exactly.
 OFFSET = 1900

@@ -18,9 +18,9 @@ from cemnode.store.audit import Action
 from cemnode.store.data_folder import Store
 from cemnode.store.sql.tables import Request, Study, hashed
 from cemnode.study.attributes import text
+from cemnode.study.classification import classify
 from cemnode.study.header import PRODUCT
 from cemnode.study.patient import Patient
-from cemnode.study.roles import classify
 
 POLL_SECONDS = 0.2
 PATIENCE_SECONDS = 900

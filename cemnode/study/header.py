@@ -9,6 +9,7 @@ from pydicom import Dataset, uid
 from pydicom.valuerep import DT, TM
 
 from cemnode.study.attributes import items, number, numbers, text, texts
+from cemnode.study.classification import FOR_PROCESSING, MAMMOGRAM_CLASSES, classify
 from cemnode.study.patient import NOBODY, Patient
 from cemnode.study.position import (
     CLEAVAGE,
@@ -20,7 +21,7 @@ from cemnode.study.position import (
 from cemnode.study.position.reader import read_position
 from cemnode.study.reasons import Reason, ReasonCode
 from cemnode.study.rejection import RejectionNote
-from cemnode.study.roles import FOR_PROCESSING, MAMMOGRAM_CLASSES, Role, SiteRule, classify
+from cemnode.study.roles import Role, SiteRule
 
 PRODUCT = "cemnode"  # the manufacturer and model in the node's own objects
 

@@ -12,7 +12,7 @@ from cemnode.errors import CemnodeError
 from cemnode.reports.kinds import OutputKind
 from cemnode.service.backfill import Backfill
 from cemnode.store.sql.tables import Request
-from cemnode.study.roles import FOR_PROCESSING
+from cemnode.study.classification import FOR_PROCESSING
 from tests.support.images import anew, changed, note_on, on_other_side, with_pixels
 from tests.support.postgresql import new_database
 from tests.support.simulation import SimulatedNode, simulated_pipeline

@@ -145,7 +145,9 @@ main(["studies", "list", "--config", {str(site.path)!r}])
 print(*sys.modules)"""
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "STUDY UID" in said.stdout
-    assert not {"cv2", "werkzeug", "cemnode.store.evaluation"} & set(said.stdout.split())
+    assert not {"numpy", "pydicom", "werkzeug", "cemnode.store.evaluation"} & set(
+        said.stdout.split()
+    )
 
 
 def test_an_export_replaces_no_other_file_and_needs_the_table(site, tmp_path):

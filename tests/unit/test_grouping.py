@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 from pydicom import uid
 
 from cemnode.phantom.mammogram import Tagging
+from cemnode.study.classification import FOR_PROCESSING
 from cemnode.study.grouping import MAX_CEM_IMAGES, group_study
 from cemnode.study.header import UNUSUAL_KINDS, Header, ImageKind
 from cemnode.study.position import STANDARD_POSITIONS
 from cemnode.study.reasons import ReasonCode
-from cemnode.study.roles import FOR_PROCESSING
 from tests.support.images import HE, LE, REC, changed, item, tiny, with_modifier
 
 EARLY, LATE = "20250101090000", "20250101090800"

@@ -21,18 +21,25 @@ class Commands:
         return Commands(self._choices.add_parser(name, help=summary, description=summary))
 
     def add(
-        self, name: str, summary: str, target: str = "", configured: bool = True
+        self,
+        name: str,
+        summary: str,
+        target: str = "",
+        configured: bool = True,
+        reads_dicom: bool = True,
     ) -> argparse.ArgumentParser:
         """Add a command, which takes `--config` if it is `configured`.
 
         `target` is a module under `cemnode.cli` and its function; by default `name`'s `run`.
+        Unless it `reads_dicom`, it starts without loading pydicom.
         """
         module, _, function = (target or f"{name}.run").rpartition(".")
 
         def run(arguments: argparse.Namespace) -> int:
             configure_logging()
             with importing():
-                quieten_dicom_libraries()
+                if reads_dicom:
+                    quieten_dicom_libraries()
                 code = importlib.import_module(f"cemnode.cli.{module}")
             return getattr(code, function)(arguments)
 

@@ -48,7 +48,9 @@ def _add_studies(commands: Commands) -> None:
         command.add_argument("--json", action="store_true")
         return command
 
-    command = commands.add("list", "list studies, newest first", "studies.listing.list_studies")
+    command = commands.add(
+        "list", "list studies, newest first", "studies.listing.list_studies", reads_dicom=False
+    )
     command.add_argument(
         "words", nargs="*", metavar="WORD", help="of a name, ID, accession or date"
     )

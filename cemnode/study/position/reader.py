@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydicom import Dataset
 
 from cemnode.study.attributes import items, number, text, texts
+from cemnode.study.classification import fits
 from cemnode.study.position import (
     MAGNIFICATION,
     MODIFIERS,
@@ -29,7 +30,7 @@ def read_position(
     dataset: Dataset, rules: Sequence[SiteRule] = ()
 ) -> tuple[Position, Reason | None]:
     """The position, and the reason to doubt it, if there is one."""
-    fitting = [rule for rule in rules if (rule.side or rule.view) and rule.fits(dataset)]
+    fitting = [rule for rule in rules if (rule.side or rule.view) and fits(rule, dataset)]
     rule_side = next((rule.side for rule in fitting if rule.side), None)
     rule_view = next((rule.view for rule in fitting if rule.view), None)
 
