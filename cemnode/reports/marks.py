@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom.uid import generate_uid
 
-from cemnode.analysis.outlines import longest_axis
+from cemnode.analysis.findings.outlines import longest_axis
 from cemnode.analysis.results import Box, Finding, Lesion, ViewResult
 
 Polyline = NDArray[np.float64]  # (column, row) points in the stored matrix
