@@ -82,7 +82,7 @@ class Cohort:
         self.warnings: list[str] = []
         self._secrets = secrets
         self._unseen: dict[KeptModel, Truth] = {}
-        self.kept_at = np.array([exam.kept_at for exam in exams])
+        self.kept_at = np.array([exam.kept_at for exam in exams], float)
         # Exams without a Patient ID cannot be told to be of one patient.
         self._patients = _coded(exam.patient_id or exam.study_uid for exam in exams)[1]
         self.breasts = Breasts.of(exams, self._patients)
