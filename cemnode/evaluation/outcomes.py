@@ -74,7 +74,7 @@ class Matcher:
         if len(exams) > 1 and _are_of_several_patients(exams):
             return Fit.SEVERAL_PATIENTS, None
         if not (day := outcome.day):
-            return _only(exams, Fit.ONE)
+            return _only(exams, outcome.side, Fit.ONE)
         if outcome.is_follow_up and outcome.diagnosis is not Diagnosis.MALIGNANT:
             fitting = [exam for exam in exams if (day - exam.day).days >= self._window.follow_up]
             if outcome.may_be_study_date and not fitting:
@@ -85,15 +85,19 @@ class Matcher:
             return Fit.OUTSIDE_WINDOW, None
         if len(exams) == 1:
             return Fit.ONE, exams[0]
-        days = [exam.day for exam in exams]
-        nearest = max((each for each in days if each <= day), default=min(days))
-        return _only([exam for exam in exams if exam.day == nearest], Fit.NEAREST)
+        nearest = _nearest(exams, day)
+        if not any(outcome.side in exam.breasts for exam in nearest):
+            # Such as the images of the biopsy itself, or further views of the other breast.
+            recent = [e for e in exams if 0 <= (nearest[0].day - e.day).days <= self._window.before]
+            nearest = _nearest([e for e in recent if outcome.side in e.breasts], day) or nearest
+        return _only(nearest, outcome.side, Fit.NEAREST)
 
     def rivals(self, outcome: KeptOutcome, matched: Exam | None) -> list[Exam]:
-        """The patient's other exams that lie near enough for the outcome to bear on them too."""
+        """The patient's other exams at which a cancer may have been there, or under treatment."""
         others = [exam for exam in self._of_patient(outcome) if exam is not matched]
         day = outcome.day or (matched.day if matched else outcome.study_date)
-        return self._near(others, day) if day else others
+        span = max(self._window.before, self._window.after)
+        return [exam for exam in others if not day or abs((day - exam.day).days) <= span]
 
     def _of_patient(self, outcome: KeptOutcome) -> list[Exam]:
         patient_id = outcome.patient_id
@@ -146,10 +150,17 @@ def _is_named(exam: Exam, outcome: KeptOutcome) -> bool:
     return exam.day == outcome.study_date
 
 
-def _only(exams: Sequence[Exam], fit: Fit) -> tuple[Fit, Exam | None]:
-    """A study that was repeated on its day, as the first was not assessed, is not a rival."""
+def _nearest(exams: Sequence[Exam], day: date) -> list[Exam]:
+    """Those of the last day up to `day`, or else of the first day after it."""
+    days = [exam.day for exam in exams]
+    nearest = max((each for each in days if each <= day), default=min(days, default=None))
+    return [exam for exam in exams if exam.day == nearest]
+
+
+def _only(exams: Sequence[Exam], side: str, fit: Fit) -> tuple[Fit, Exam | None]:
+    """Among the exams of one day, one that did not assess this breast is no rival."""
     if len(exams) > 1 and len({exam.day for exam in exams}) == 1:
-        exams = [exam for exam in exams if exam.breasts]
+        exams = [exam for exam in exams if side in exam.breasts]
     return (fit, exams[0]) if len(exams) == 1 else (Fit.SEVERAL, None)
 
 

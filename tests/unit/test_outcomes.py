@@ -12,6 +12,7 @@ from cemnode.evaluation.sheets.diagnoses import Diagnosis
 
 WINDOW = Window(before=90, after=365, follow_up=330)
 ASSESSED = {"L": Breast(0.1, 0, 0, 0)}
+OTHER_SIDE = {"R": ASSESSED["L"]}
 
 
 def day(number):
@@ -49,6 +50,10 @@ def follow_up(number, diagnosis=Diagnosis.NORMAL, **fields):
         ([exam(0), exam(60)], outcome(-5), Fit.NEAREST, "0"),
         ([exam(0), exam(0, study_uid="b")], outcome(5), Fit.SEVERAL, None),
         ([exam(0, breasts={}), exam(0, study_uid="b")], outcome(5), Fit.NEAREST, "b"),
+        ([exam(0), exam(7, breasts={})], outcome(7), Fit.NEAREST, "0"),
+        ([exam(0), exam(7, breasts=OTHER_SIDE)], outcome(9), Fit.NEAREST, "0"),
+        ([exam(0), exam(0, study_uid="b", breasts=OTHER_SIDE)], outcome(), Fit.ONE, "0"),
+        ([exam(0), exam(300, breasts={})], outcome(305), Fit.NEAREST, "300"),
         ([exam(1), exam(400)], outcome(900, accession="1"), Fit.ONE, "1"),
         ([exam(1), exam(400)], outcome(410, study_date=day(1)), Fit.ONE, "1"),
         ([exam(1), exam(400)], outcome(study_uid="400"), Fit.ONE, "400"),
@@ -99,3 +104,9 @@ def test_a_breast_with_a_cancer_is_negative_at_no_exam_of_the_year_before(cancer
     after_treatment = follow_up(500)
     exams = with_outcomes([exam(0), exam(180)], [cancer, after_treatment], WINDOW)
     assert [each.outcomes.get("L") for each in exams] == expected
+
+
+@pytest.mark.parametrize(("biopsy", "expected"), [(-150, None), (-400, "normal")])
+def test_a_breast_under_treatment_is_not_negative_by_a_later_follow_up(biopsy, expected):
+    (during,) = with_outcomes([exam(0)], [outcome(biopsy), follow_up(400)], WINDOW)
+    assert during.outcomes.get("L") == expected
