@@ -56,9 +56,12 @@ def study_pages(context: Context) -> Blueprint:
         state = request.args.get("state", type=State)
         page = asked_page()
         lines = data.catalogue.search(words, state, PAGE_SIZE + 1, (page - 1) * PAGE_SIZE)
-        if lines:
+        has_exams = context.config.evaluation and page == 1 and not state
+        exams = data.exams.without_study(words, PAGE_SIZE) if has_exams else []
+        if lines or exams:
             note_view("the list of studies")
         shown = {"lines": lines[:PAGE_SIZE], "has_more": len(lines) > PAGE_SIZE, "page": page}
+        shown["exams"] = exams
         return render_template("studies.html", words=words, state=state, states=State, **shown)
 
     @pages.get("/study")

@@ -51,6 +51,12 @@ class KeptView(BaseModel):
         return list(self.displayed)
 
     @property
+    def uids(self) -> dict[Role, str]:
+        """By role, the images that its crops were cut from."""
+        low_energy = {Role.LOW_ENERGY: self.low_energy_uid} if self.low_energy_uid else {}
+        return {Role.RECOMBINED: self.recombined_uid} | low_energy
+
+    @property
     def extent_mm(self) -> tuple[float, float] | None:
         """The crop's height and width, if the image stated its pixel spacing."""
         return self.frame.extent_mm(self.spacing_mm) if self.spacing_mm else None

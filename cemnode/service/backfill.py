@@ -98,7 +98,7 @@ class Backfill:
             text(header, "Manufacturer") == PRODUCT and text(header, "Modality") not in ("MG", "KO")
             for header in headers
         )
-        return not (has_results or studies.was_reported(uid))
+        return not (has_results or studies.was_reported(uid) or studies.is_withdrawn(uid))
 
     def _put_through(self, uid: str, unsent: list[str]) -> str:
         studies = self.data.studies

@@ -35,9 +35,10 @@ class DeletedStudies:
                 raise UnknownStudy(uid)
             if exam:
                 removal.exams.withdraw(exam, WithdrawalCause.ADMIN)
-            if memory.inputs:
-                memory.is_withdrawn = True
-                remember(session, uid, memory)
+                memory.inputs = memory.inputs or removal.exams.inputs(exam)
+            memory.is_withdrawn = True
+            memory.is_forgotten = False
+            remember(session, uid, memory)
             record(session, uid, Action.REQUESTED, f"withdraw after the deletion, by {by}")
         return memory.has_standing_report
 

@@ -77,13 +77,14 @@ class Patients:
             theirs = select(ExamRow.study_uid, *REVIEW_COLUMNS).join(ReviewRow)
             theirs = theirs.where(ExamRow.study_uid.in_(uids), ~REVIEW_COUNTS)
             voided = [(uid, review_of(values)) for uid, *values in session.execute(theirs)]
-            own = outcomes.of_patient(session, patient_id)
+            own = outcomes.of_patient(patient_id, uids)
             return Evaluated(uids, voided, list(numbered_outcomes(session, own).values()))
 
     def erase(self, patient_id: str, by: str, issuer: str = "", force: bool = False) -> int:
         """Delete the patient's data, and discard what comes until `lift`. Returns the studies hit.
 
-        Every erasure goes through here. Without `force`, an unsent withdrawal prevents it.
+        Every erasure goes through here. Without `force`, an unsent withdrawal prevents it, and so
+        does an ID that seems mistyped.
         """
         with self.retention.removing() as removal:
             session = removal.session
@@ -107,7 +108,9 @@ class Patients:
                 uids.add(exam.study_uid)
                 if current := locked_exam(session, exam.study_uid):
                     removal.of_exam(current, f"an erasure, by {by}")
-            session.execute(delete(OutcomeRow).where(outcomes.of_patient(session, patient_id)))
+            if not (uids or force):
+                _check_none_alike(session, patient_id)
+            session.execute(delete(OutcomeRow).where(outcomes.of_patient(patient_id, uids)))
             record(session, "", Action.ERASED, f"a patient with {len(uids)} studies, by {by}")
         self.database.erase_deleted()
         return len(uids)
@@ -188,6 +191,17 @@ def _exams(session: Session, patient_id: str, issuer: str) -> list[ExamRow]:
     own = [exam for exam in exams if not issuer or exam.issuer in (issuer, "")]
     _check_one_issuer({exam.issuer for exam in own} - {""})
     return own
+
+
+def _check_none_alike(session: Session, patient_id: str) -> None:
+    """Erasing 7 would leave the images of 007, and delete her outcomes."""
+    ids = session.scalars(select(ExamRow.patient_id).union(select(Study.patient_id)))
+    key = loose_id(patient_id.strip())
+    if alike := sorted(each for each in ids if each != patient_id and loose_id(each) == key):
+        raise CemnodeError(
+            f"no study has this Patient ID, but one has {alike[0]!r}; "
+            "give that ID, or --force if it is another patient's"
+        )
 
 
 def _check_one_issuer(issuers: set[str]) -> None:

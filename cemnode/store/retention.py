@@ -22,7 +22,7 @@ from cemnode.store.history import bury
 from cemnode.store.spool import Spool
 from cemnode.store.sql.conditions import IS_CONTESTED
 from cemnode.store.sql.database import Database
-from cemnode.store.sql.evaluation_tables import Crop, ExamRow, Silence
+from cemnode.store.sql.evaluation_tables import Crop, ExamRow, KeepDays, Silence
 from cemnode.store.sql.locking import locked, outputs_of
 from cemnode.store.sql.tables import (
     UNDELIVERED,
@@ -138,6 +138,16 @@ class Retention:
         if uids:
             self.database.erase_deleted()
         return len(uids)
+
+    def evaluation_in_force(self, settings: EvaluationSettings | None) -> EvaluationSettings | None:
+        """Remember the `keep_days` of `settings`. Without any, give those that were last set."""
+        with self.database.read() as session:
+            days = session.scalar(select(KeepDays.days))
+        if settings and settings.keep_days != days:
+            with self.database.write() as session:
+                session.execute(delete(KeepDays))
+                session.add(KeepDays(days=settings.keep_days))
+        return settings or (EvaluationSettings(keep_days=days) if days else None)
 
     def expire_exams(self, settings: EvaluationSettings) -> int:
         """Delete a batch of the exams that were kept `keep_days` ago, with their outcomes."""

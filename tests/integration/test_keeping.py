@@ -84,8 +84,8 @@ def review(node):
     node.data.reviews.finish(UID, "ann", shown.marks, accepted)
 
 
-def import_cancer(node, patient_id="7", side="L"):
-    outcome = KeptOutcome(patient_id, side, Diagnosis.MALIGNANT, date(2025, 6, 20))
+def import_cancer(node, patient_id="7", side="L", **fields):
+    outcome = KeptOutcome(patient_id, side, Diagnosis.MALIGNANT, date(2025, 6, 20), **fields)
     return node.data.outcomes.store([outcome], "me")
 
 
@@ -351,21 +351,44 @@ def test_an_erasure_leaves_nothing_and_keeps_her_outcomes_out(
     if not has_files:
         expire_files(node)
     assert node.data.patients.erase("007", "me") == 1
-    assert import_cancer(node).erased == {"7"}
+    assert [each.patient_id for each in import_cancer(node).erased] == ["7"]
     rows = stored_rows(node)
     assert not any(rows[name] for name in EVALUATION_TABLES)
     assert crop_files(node) == []
 
 
-def test_an_erasure_asks_which_issuer_is_meant(open_node, images):
-    node = open_node()
+def test_an_erasure_asks_which_issuer_is_meant(open_node, images, database):
+    node = open_node(database)
     for issuer in "12":
-        send(node, anew(images[1], StudyInstanceUID=f"1.{issuer}", IssuerOfPatientID=issuer))
+        own = {"IssuerOfPatientID": issuer, "AccessionNumber": f"A{issuer}"}
+        send(node, anew(images[1], StudyInstanceUID=f"1.{issuer}", **own))
+        import_cancer(node, accession=f"A{issuer}")
         expire_files(node)
     with pytest.raises(CemnodeError, match="--issuer"):
         node.data.patients.erase("007", "me")
     node.data.patients.erase("007", "me", issuer="1")
-    assert exam_of(node).issuer == "2"
+    assert (exam_of(node).issuer, exam_of(node).outcomes) == ("2", {"L": "malignant"})
+    assert len(stored_rows(node)["outcomes"]) == 1
+    assert [bool(import_cancer(node, accession=a).erased) for a in ("A1", "A2")] == [True, False]
+
+
+def test_an_erasure_of_a_mistyped_id_is_refused(open_node, images):
+    node = open_node()
+    send(node, images[1])
+    import_cancer(node)
+    with pytest.raises(CemnodeError, match="'007'"):
+        node.data.patients.erase("7", "me")
+    assert import_cancer(node).unchanged == 1
+
+
+def test_an_exam_whose_images_have_moved_to_another_study_is_withdrawn(open_node, images, database):
+    node = open_node(database)
+    send(node, *images)
+    expire_files(node)
+    send(node, *(changed(image, StudyInstanceUID="1.9", PatientID="8") for image in images))
+    exams = node.data.exams.load(EvaluationSettings())
+    assert [(e.patient_id, e.state) for e in exams] == [("007", "withdrawn"), ("8", "complete")]
+    assert len(crop_files(node)) == 4
 
 
 def test_deleting_a_study_deletes_its_exam(open_node, images):
@@ -388,7 +411,8 @@ def test_exams_and_outcomes_go_after_keep_days(open_node, images, database, monk
     assert node.data.studies.find(UID) is None
     assert (len(stored_rows(node)["outcomes"]), len(crop_files(node))) == (2, 4)
     monkeypatch.setattr(time, "time", lambda: now + 101 * 86_400)
-    Housekeeping(node.config, node.data).step()
+    without_the_table = node.config.model_copy(update={"evaluation": None})
+    Housekeeping(without_the_table, node.data).step()
     rows = stored_rows(node)
     assert not any(rows[name] for name in EVALUATION_TABLES)
     assert crop_files(node) == []
@@ -448,3 +472,14 @@ def test_a_silenced_study_is_kept_and_only_a_wrong_report_is_corrected(tmp_path,
         assert ({each.version for each in sent}, len(exam_of(node).breasts)) == ({1}, 2)
         send(node, note_on(images[1]))
         assert {each.version for each in sent} == {1, 2}
+
+
+def test_a_withdrawn_exam_is_not_reported_when_its_study_comes_again(tmp_path, images):
+    with closing(SimulatedNode(tmp_path, simulated_pipeline(), evaluation={})) as node:
+        node.data.studies.set_silenced(UID, True)
+        send(node, images[1])
+        expire_files(node)
+        assert not node.data.deleted.withdraw(UID, "me")
+        node.data.studies.set_silenced(UID, False)
+        send(node, images[1])
+        assert (node.destinations["pacs"].objects, exam_of(node).state) == ([], "withdrawn")

@@ -116,7 +116,7 @@ def all_that_is_sent(node, url, visitor):
     token = re.search(r'name="token" value="(.*?)"', visitor.get("/account").text)[1]
     opened = node.data.exams.open("1.1")
     capture = node.data.catalogue.latest_outputs("1.1")[-1].sop_instance_uid
-    values = {"number": 2, "role": "REC", "capture_uid": capture, "filename": "exam.js"}
+    values = {"number": 2, "role": "REC", "capture_uid": capture, "filename": "console.js"}
     query = {"uid": "1.1", "pictures": opened.pictures}
     form = {"token": token, "marks": opened.marks, "action": "analyse again"} | query
     answers = {}
@@ -236,6 +236,20 @@ def test_the_worklist_follows_readers_corrections_and_withdrawals(open_node, sen
         assert "Nothing was stored" in grade(bo, 2, GRADES | before).text
         grade(ann, 2)
         assert not node.data.reviews.of("1.2", "ann").is_blind
+
+
+def test_an_admin_finds_an_exam_and_its_reviews_after_the_files_have_gone(
+    open_node, send, database
+):
+    node = open_node(database)
+    for number in (1, 2):
+        send(node, number, views=slice(2))
+    node.data.retention.expire(0, True)
+    with console_of(node) as url:
+        grade(signed_in(url, "ann"), 2, {"bpe-R": 0, "birads-R": "4B"})
+        admin = signed_in(url, "admin")
+        (link,) = re.findall(r"/readings[^\"]*", admin.get("/?q=02.01.2025").text)
+        assert "BI-RADS 4B" in admin.get(link).text
 
 
 def test_marks_without_lesions_are_shown_as_marks(open_node, send):

@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     report.left = stored.left
     matcher = Matcher(exams, window_of(settings))
     for place, outcome in placed:
-        if outcome.patient_id in stored.erased:
+        if outcome in stored.erased:
             report.erased.append(place)
         else:
             _note_fit(report, f"{place}: patient {outcome.patient_id}", matcher, outcome, settings)

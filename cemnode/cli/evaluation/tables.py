@@ -32,7 +32,7 @@ class Tables:
         "age scanner scanner_model scanner_software score bpe lesions reviews version detector "
         "threshold bpe_model notice",
         "breasts.csv": f"{_STUDY} side assessed score marks bpe views missing_views status reasons "
-        "models notice lesions mean_bpe threshold outcome age scanner",
+        "models notice lesions extent_mm mean_bpe threshold outcome age scanner",
         "lesions.csv": f"{_STUDY} side lesion score type diameter_mm quadrant depth "
         "nipple_distance_mm views accepted_by rejected_by breast_outcome notice",
         "reviews.csv": f"{_STUDY} reader side blind bpe birads finished version accepted rejected "
@@ -99,6 +99,7 @@ class Tables:
                     models,
                     NOTICE,
                     breast and sum(lesion.laterality == side for lesion in summary.lesions),
+                    summary.extents_mm.get(side),
                     breast and round(breast.mean_bpe, 4),
                     exam.detector and exam.detector.threshold,
                     exam.outcomes.get(side),

@@ -15,7 +15,6 @@ from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
 from cemnode.store.evaluation.exams import OpenExam
 from cemnode.store.sql.tables import Request
-from cemnode.study.roles import Role
 
 WITHDRAWAL_WAITS = (
     "The PACS still has its report. Send the node any image of the study, and a withdrawal follows"
@@ -50,9 +49,11 @@ def show_study(arguments: argparse.Namespace) -> int:
 
 def _show_exam(kept: OpenExam, as_json: bool) -> None:
     exam = kept.exam
-    uids = {(Role.RECOMBINED, view.label): view.recombined_uid for view in kept.views}
-    uids |= {(Role.LOW_ENERGY, v.label): v.low_energy_uid for v in kept.views if v.low_energy_uid}
-    images = [{"label": " ".join(label), "uid": uid} for label, uid in uids.items()]
+    images = [
+        {"label": f"{role} {view.label}", "uid": uid}
+        for view in kept.views
+        for role, uid in view.uids.items()
+    ]
     if as_json:
         study = {"uid": exam.study_uid, "state": exam.state, "has_files": False}
         named = {"patient_id": exam.patient_id, "accession": exam.accession}

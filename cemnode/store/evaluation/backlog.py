@@ -15,7 +15,7 @@ from cemnode.store.evaluation import rows
 from cemnode.store.spool import Spool, StoredFile
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import Crop, ExamDetail, ExamRow, ModelRow, ShadowRow
-from cemnode.store.sql.tables import Image
+from cemnode.store.sql.tables import Image, hashed
 from cemnode.study.roles import Role
 
 RETRY_SECONDS = 60
@@ -161,7 +161,9 @@ def _replace_crops(
         replaced += session.scalars(old.returning(Crop.file))
         views[view.label] = view
         for role, file in files.items():
-            session.add(Crop(exam_id=exam.id, label=view.label, role=role, stored=file))
+            crop = Crop(exam_id=exam.id, label=view.label, role=role, stored=file)
+            crop.image_hash = hashed(view.uids[role])
+            session.add(crop)
     session.execute(delete(ShadowRow).filter_by(exam_id=exam.id))
     rows.set_views(exam, detail, [views[s.label] for s in job.sources if s.label in views])
     return replaced

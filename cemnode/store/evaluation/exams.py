@@ -11,7 +11,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
@@ -96,6 +96,14 @@ class Exams:
         """Whether an exam of this study is kept."""
         with self.database.read() as session:
             return session.scalar(select(ExamRow.id).filter_by(study_uid=study_uid)) is not None
+
+    def without_study(self, words: str, limit: int) -> list[Exam]:
+        """The newest exams that fit a search and have outlived their study, without outcomes."""
+        query = select(ExamRow.id).where(rows.exam_fits(words))
+        query = query.where(~exists().where(Study.uid == ExamRow.study_uid))
+        with self.database.read() as session:
+            ids = session.scalars(query.order_by(ExamRow.day.desc()).limit(limit)).all()
+            return load_exams(session, ExamRow.id.in_(ids))[::-1]
 
     def open(self, study_uid: str) -> OpenExam | None:
         """The exam of this study, if one is kept."""

@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import StudyResult
 from cemnode.evaluation.crops import KeptView
 from cemnode.evaluation.exams import ExamState, KeptModel, RefusedView
 from cemnode.reports.kinds import WithdrawalCause
+from cemnode.store.audit import Action, record
 from cemnode.store.evaluation import rows
 from cemnode.store.history.inputs import Inputs
 from cemnode.store.spool import Spool
@@ -74,6 +75,8 @@ class Keeping:
     def follow(self, study: Study, change: ExamChange) -> None:
         """Add, replace, withdraw or leave the exam of a locked study."""
         draft = change.draft
+        if draft and draft.inputs:
+            self._withdraw_former_owners(study, draft.inputs)
         if exam := rows.locked_exam(self.session, study.uid):
             if change.is_verified:
                 self._correct(exam, change)
@@ -101,10 +104,12 @@ class Keeping:
 
     def image_hashes(self, exam: ExamRow) -> set[str]:
         """The hashed UIDs of the images that the exam's result and crops were made from."""
-        detail = rows.detail_of(self.session, exam)
-        partners = [view.low_energy_uid for view in rows.VIEWS.validate_json(detail.views)]
-        analysed = Inputs.model_validate_json(detail.inputs).views
-        return {view.uid for view in analysed} | {hashed(uid) for uid in partners if uid}
+        cropped = self.session.scalars(select(Crop.image_hash).filter_by(exam_id=exam.id))
+        return {*cropped, *(view.uid for view in self.inputs(exam).views)}
+
+    def inputs(self, exam: ExamRow) -> Inputs:
+        """What the exam's last result was made from."""
+        return Inputs.model_validate_json(rows.detail_of(self.session, exam).inputs)
 
     def delete(self, exam: ExamRow) -> None:
         """Delete a locked exam with its crops, reviews and shadow results."""
@@ -118,9 +123,19 @@ class Keeping:
         for name in self.crop_files:
             spool.remove(name)
 
+    def _withdraw_former_owners(self, study: Study, inputs: Inputs) -> None:
+        """A PACS may move images to another study. While both have files, an admin chooses."""
+        owners = select(ExamRow).where(ExamRow.study_uid != study.uid, ~ExamRow.has_files)
+        theirs = select(Crop.exam_id).where(Crop.image_hash.in_(v.uid for v in inputs.views))
+        owners = owners.where(ExamRow.id.in_(theirs)).with_for_update()
+        for exam in self.session.scalars(owners).all():
+            self.withdraw(exam, WithdrawalCause.IMAGES)
+            detail = "the kept exam's result, as its images came in another study"
+            record(self.session, exam.study_uid, Action.DELETED, detail)
+
     def _correct(self, exam: ExamRow, change: ExamChange) -> None:
         draft = change.draft
-        earlier = Inputs.model_validate_json(rows.detail_of(self.session, exam).inputs)
+        earlier = self.inputs(exam)
         inputs = draft.inputs if draft and draft.inputs else Inputs()
         is_disproved = inputs.disprove(earlier, change.rejected)
         # A study that comes again after retention may get a version though nothing has changed.

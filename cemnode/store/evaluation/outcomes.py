@@ -2,10 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, bindparam, delete, insert, select
+from sqlalchemy import ColumnElement, and_, bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
 from cemnode.evaluation.outcomes import KeptOutcome, Matcher, Window
@@ -24,7 +24,7 @@ class Stored:
     unchanged: int
     removed: int  # corrected by a row of the sheet, or replaced
     left: int  # earlier ones of the sheet's patients that it does not mention
-    erased: set[str]  # the sheet's IDs that are of erased patients
+    erased: set[KeptOutcome]  # those that may be of erased patients, and were not stored
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Outcomes:
         With `replace` they take the place of all that these patients had.
         """
         erased = self._erased(outcomes)
-        new = dict.fromkeys(each for each in outcomes if each.patient_id not in erased)
+        new = dict.fromkeys(each for each in outcomes if each not in erased)
         by_patient = defaultdict(list)
         for outcome in new:
             by_patient[loose_id(outcome.patient_id)].append(outcome)
@@ -65,11 +65,19 @@ class Outcomes:
                 record(session, "", Action.IMPORTED, detail)
         return Stored(len(added), len(unchanged), len(gone), left, erased)
 
-    def _erased(self, outcomes: Sequence[KeptOutcome]) -> set[str]:
-        verbatim = {outcome.patient_id for outcome in outcomes if outcome.is_verbatim}
+    def _erased(self, outcomes: Sequence[KeptOutcome]) -> set[KeptOutcome]:
+        """A patient whose ID is like an erased one keeps the rows that are clearly hers."""
         with self.database.read() as session:
-            erased = self.erased_among(session, {outcome.patient_id for outcome in outcomes})
-            return erased - verbatim.intersection(session.scalars(select(ExamRow.patient_id)))
+            if not (ids := self.erased_among(session, {each.patient_id for each in outcomes})):
+                return set()
+            kept = session.execute(select(ExamRow.patient_id, ExamRow.study_uid, ExamRow.accession))
+            names = {(loose_id(exam.patient_id), name) for exam in kept for name in exam if name}
+
+        def is_of_kept(each: KeptOutcome) -> bool:
+            name = each.study_uid or each.accession or (each.is_verbatim and each.patient_id)
+            return (loose_id(each.patient_id), name) in names
+
+        return {each for each in outcomes if each.patient_id in ids and not is_of_kept(each)}
 
 
 def _of_same_patient(old: KeptOutcome, alike: Iterable[KeptOutcome]) -> list[KeptOutcome]:
@@ -96,17 +104,28 @@ def _write(session: Session, added: Sequence[KeptOutcome], gone: Sequence[int]) 
         connection.execute(insert(OutcomeRow).values(imported_at=now), rows)
 
 
-def of_patient(session: Session, patient_id: str) -> ColumnElement[bool]:
-    """The condition for the outcomes that may be this patient's, however her ID was written."""
-    alike = OutcomeRow.patient_key == loose_id(patient_id)
-    others = select(ExamRow.patient_id).where(ExamRow.patient_id != patient_id)
-    return alike & ~(OutcomeRow.is_verbatim & OutcomeRow.patient_id.in_(others))
+def of_patient(patient_id: str, study_uids: Collection[str]) -> ColumnElement[bool]:
+    """The condition for the outcomes that may be of the patient with this ID and these exams.
+
+    Her ID may be written otherwise in a sheet, and another patient may have one like it.
+    """
+    others = select(ExamRow).where(ExamRow.study_uid.not_in(study_uids))
+    other_ids = others.with_only_columns(ExamRow.patient_id).where(ExamRow.patient_id != patient_id)
+    namesakes = others.filter_by(patient_id=patient_id)
+    accessions = namesakes.with_only_columns(ExamRow.accession).where(ExamRow.accession != "")
+    return and_(
+        OutcomeRow.patient_key == loose_id(patient_id),
+        ~(OutcomeRow.is_verbatim & OutcomeRow.patient_id.in_(other_ids)),
+        OutcomeRow.study_uid.not_in(namesakes.with_only_columns(ExamRow.study_uid)),
+        OutcomeRow.accession.not_in(accessions),
+    )
 
 
 def delete_with_exam(session: Session, exam: ExamRow, window: Window) -> None:
     """Delete the outcomes that count for an exam that expires, or they might pass to another."""
     matcher = Matcher(load_exams(session, ExamRow.patient_id == exam.patient_id), window)
-    for number, outcome in numbered_outcomes(session, of_patient(session, exam.patient_id)).items():
+    own = of_patient(exam.patient_id, [exam.study_uid])
+    for number, outcome in numbered_outcomes(session, own).items():
         matched = matcher.match(outcome)[1]
         if matched and matched.study_uid == exam.study_uid:
             session.execute(delete(OutcomeRow).filter_by(id=number))

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, String, cast, func, select
 from sqlalchemy.orm import Session
 
 from cemnode.analysis.results import Lesion, StudyResult
@@ -14,6 +15,7 @@ from cemnode.evaluation.exams import Breast, Grade, KeptModel, RefusedView, Regi
 from cemnode.evaluation.image_statistics import exam_statistics
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import ExamDetail, ExamRow, ModelRow, ReviewRow, Scored
+from cemnode.store.sql.search import fits
 from cemnode.study.position import Position
 
 PREFIXES = {"R": "right", "L": "left"}
@@ -60,6 +62,7 @@ class Summary(BaseModel):
     views: dict[str, tuple[str, ...]] = {}  # by side, the labels of those analysed
     missing_views: tuple[str, ...] = ()
     lesions: tuple[Lesion, ...] = ()
+    extents_mm: dict[str, float | None] = {}  # by side
 
     @classmethod
     def of(cls, result: StudyResult) -> "Summary":
@@ -69,6 +72,7 @@ class Summary(BaseModel):
             views={side: tuple(v.label for v in result.views_of(side)) for side in result.breasts},
             missing_views=result.missing_views,
             lesions=result.lesions,
+            extents_mm={side: breast.extent_mm for side, breast in result.breasts.items()},
         )
 
 
@@ -163,3 +167,10 @@ def locked_exam(session: Session, study_uid: str) -> ExamRow | None:
 def detail_of(session: Session, exam: ExamRow) -> ExamDetail:
     """The bulk of a locked exam."""
     return session.scalars(select(ExamDetail).filter_by(exam_id=exam.id)).one()
+
+
+def exam_fits(words: str) -> ColumnElement[bool]:
+    """Whether each typed word is part of an exam's Patient ID or accession, or its date or UID."""
+    identifiers = ExamRow.patient_id + " " + ExamRow.accession
+    day = func.replace(cast(ExamRow.day, String), "-", "")
+    return fits(words, partial(identifiers.icontains, autoescape=True), day, ExamRow.study_uid)

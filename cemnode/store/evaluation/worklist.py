@@ -8,13 +8,12 @@ from datetime import date
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, String, cast, func, select, tuple_
+from sqlalchemy import Select, func, select, tuple_
 from sqlalchemy.orm import aliased
 
 from cemnode.store.evaluation import rows
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import ExamRow, ReviewRow
-from cemnode.store.sql.search import fits
 
 _ORDER = ExamRow.day, ExamRow.id
 _IS_FINISHED = func.coalesce(ReviewRow.marks, "") == ExamRow.marks
@@ -54,8 +53,7 @@ class Worklist:
 
         Open ones come oldest first, and finished ones in the reverse order of finishing.
         """
-        day = func.replace(cast(ExamRow.day, String), "-", "")
-        query = self._exams(finished).where(fits(words, _has_word, day, ExamRow.study_uid))
+        query = self._exams(finished).where(rows.exam_fits(words))
         order = [ReviewRow.finished_at.desc()] if finished else _ORDER
         shown = ExamRow.patient_id, ExamRow.accession, ExamRow.day, ExamRow.age, ReviewRow.id
         listed = query.add_columns(*shown).order_by(*order).limit(limit).offset(offset)
@@ -86,7 +84,3 @@ class Worklist:
         graded = (other.exam_id == ExamRow.id) & (other.pictures == ExamRow.pictures)
         readers = select(func.count()).where(graded, other.is_blind).scalar_subquery()
         return query.where(ReviewRow.id.is_not(None) | (readers < self.readers_per_exam))
-
-
-def _has_word(word: str) -> ColumnElement[bool]:
-    return (ExamRow.patient_id + " " + ExamRow.accession).icontains(word, autoescape=True)

@@ -89,6 +89,7 @@ class Crop(Spooled):
     exam_id: Mapped[int] = mapped_column(ForeignKey("exams.id"), index=True)
     label: Mapped[str]
     role: Mapped[str]
+    image_hash: Mapped[str] = mapped_column(index=True)  # of the UID of the image it was cut from
 
 
 class ReviewRow(Numbered):
@@ -149,3 +150,11 @@ class Silence(Numbered):
     __tablename__ = "silences"
 
     study_hash: Mapped[str] = mapped_column(unique=True)
+
+
+class KeepDays(Numbered):
+    """The last `keep_days` that was configured. It holds on if `[evaluation]` is removed."""
+
+    __tablename__ = "keep_days"
+
+    days: Mapped[float]

@@ -52,9 +52,10 @@ def upgrade() -> None:
     )
     _create(
         "crops",
-        required={"exam_id": sa.Integer, "size": sa.BigInteger} | _of(sa.String, "label role file"),
+        required={"exam_id": sa.Integer, "size": sa.BigInteger}
+        | _of(sa.String, "label role file image_hash"),
         optional={"checksum": sa.BigInteger},
-        indexed="exam_id file",
+        indexed="exam_id file image_hash",
     )
     _create(
         "reviews",
@@ -83,6 +84,7 @@ def upgrade() -> None:
         indexed="patient_key",
     )
     _create("silences", required={"study_hash": sa.String}, optional={}, unique="study_hash")
+    _create("keep_days", required={"days": sa.Double}, optional={})
 
 
 def _of(kind: _Kind, names: str) -> dict[str, _Kind]:
