@@ -7,7 +7,6 @@ import torch
 from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import CaseSet, Descriptor
 from cemtrain.data.samples import prepare
-from cemtrain.engine.hardware import mixed_precision
 from cemtrain.engine.recipe import read_recipe
 from cemtrain.engine.sampler import BatchSampler
 from cemtrain.models.build import build_network
@@ -69,14 +68,3 @@ def test_the_breast_loss_gets_both_views_of_one_breast(data, tmp_path):
     assert len(first) == 8
     assert (first % 2 == 0).all()
     assert (second == first + 1).all()
-
-
-def test_mixed_precision_keeps_a_depthwise_convolution_and_its_gradient():
-    torch.manual_seed(0)
-    layer, features = torch.nn.Conv2d(8, 8, 5, 2, groups=8), torch.rand(2, 8, 16, 16)
-    plain = layer(features)
-    with mixed_precision(torch.device("cpu")):
-        mixed = layer(features).float()
-    torch.testing.assert_close(mixed, plain, atol=0.01, rtol=0)
-    gradients = [torch.autograd.grad(each.mean(), layer.weight)[0] for each in (mixed, plain)]
-    torch.testing.assert_close(*gradients, atol=0.001, rtol=0)

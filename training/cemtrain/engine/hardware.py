@@ -2,16 +2,14 @@
 
 import ctypes
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
+from cemtrain.engine.cpu_gradients import QuickGradients
 from cemtrain.models.network import Network
 
-MAX_IDLE_BYTES = 2_000_000_000  # of freed memory that is kept at the top of the heap
 _M_TRIM_THRESHOLD = -1  # from glibc's malloc.h
 _M_MMAP_MAX = -4
 
@@ -35,35 +33,17 @@ def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, MAX_IDLE_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
 
 
 @contextmanager
 def mixed_precision(device: torch.device) -> Iterator[None]:
-    """Compute in bfloat16 where the device has it."""
+    """Compute in bfloat16 where the device has it, and on a CPU by its quicker routes."""
     with ExitStack() as stack:
         if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
             stack.enter_context(torch.autocast("cuda", torch.bfloat16))
-        elif device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-            stack.enter_context(torch.autocast("cpu", torch.bfloat16))
-            stack.enter_context(_DepthwiseInFloat32())
+        elif device.type == "cpu":
+            if torch.cpu._is_avx512_bf16_supported():
+                stack.enter_context(torch.autocast("cpu", torch.bfloat16))
+            stack.enter_context(QuickGradients())
         yield
-
-
-class _DepthwiseInFloat32(TorchFunctionMode):
-    """On a CPU, gradients of depthwise convolutions are several times slower in bfloat16."""
-
-    def __torch_function__(
-        self,
-        function: Callable[..., Any],
-        types: object,
-        arguments: Sequence[Any] = (),
-        options: dict[str, Any] | None = None,
-    ) -> Any:
-        if function is torch.conv2d:
-            features, weight, *rest = arguments
-            is_depthwise = weight.shape[1] == 1 and features.shape[1] > 1
-            if is_depthwise and weight.requires_grad and torch.is_grad_enabled():
-                with torch.autocast("cpu", enabled=False):
-                    return function(features.float(), weight, *rest, **options or {}).bfloat16()
-        return function(*arguments, **options or {})

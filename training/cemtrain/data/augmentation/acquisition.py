@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from cemnode.imaging.breast import BASELINE_GREY
 from cemnode.imaging.intensity import MEASURING_SIDE, fine_texture
@@ -14,6 +13,7 @@ from cemtrain.data.augmentation.fields import (
     centred_coordinates,
     chance,
     either_way,
+    enlarged,
     resample,
     smooth,
     uniform,
@@ -40,7 +40,7 @@ def reposition(batch: Batch, settings: Augmentation) -> Batch:
     # Another compression of the same breast: tissue slides more, the further from the chest wall.
     knots = torch.randn(count, 2, 4, 3, device=grey.device) * settings.deformation * rows
     knots *= torch.linspace(0.3, 1, 3, device=grey.device)
-    slide = F.interpolate(knots, (rows, columns), mode="bicubic")
+    slide = enlarged(knots, grey)
     x = x + slide[:, :1]
     y = y + slide[:, 1:]
     return batch._replace(

@@ -45,6 +45,15 @@ def resample(pictures: Tensor, x: Tensor, y: Tensor, mode: str) -> Tensor:
     return F.grid_sample(pictures.float(), grid, mode, align_corners=False)
 
 
+def enlarged(knots: Tensor, like: Tensor) -> Tensor:
+    """A few values spread over each picture by bicubic interpolation, one axis at a time."""
+    down, across = (
+        F.interpolate(torch.eye(few, device=like.device)[None, None], (side, few), mode="bicubic")
+        for few, side in zip(knots.shape[2:], like.shape[2:], strict=True)
+    )
+    return down[0, 0] @ knots @ across[0, 0].T
+
+
 def smooth(pictures: Tensor, sigma: float) -> Tensor:
     """A Gaussian blur. As two matrix products it is as quick at every width."""
     down, across = (_blur_matrix(side, sigma, pictures.device) for side in pictures.shape[2:])
