@@ -326,3 +326,15 @@ def test_the_threshold_marks_nine_cancers_in_ten_and_intervals_hold_the_value():
     assert operating_point(images) is None
     figure = auroc.estimate(images[:40])
     assert figure["interval"][0] < figure["value"] < figure["interval"][1]
+
+
+def test_cancers_that_the_node_refuses_are_misses_and_leave_the_threshold_alone():
+    images = [
+        detection(n, "malignant" if n % 2 else "normal", (CANCER, 0.2 + n % 2 / 2), fold=n // 10)
+        for n in range(20)
+    ]
+    refused = [Detection.refused(case(20 + n, "malignant", fold=n % 2), SHAPE) for n in range(5)]
+    assert calibrate_scores(images + refused) == calibrate_scores(images)
+    assert thresholds_from_other_folds(images + refused) == pytest.approx({0: 0.7, 1: 0.7})
+    point = operating_point([replace(each, threshold=0.7) for each in images + refused])
+    assert (point.sensitivity, point.specificity) == (round(10 / 15, 4), 1)

@@ -12,15 +12,21 @@ from cemnode.analysis.calibration import Calibration, GradeCalibration, logit
 from cemnode.analysis.manifest import OperatingPoint
 from cemnode.analysis.results import Bpe
 from cemnode.evaluation.agreement import GRADES
-from cemnode.evaluation.roc import target_threshold
+from cemnode.evaluation.roc import Scores, Truth, target_threshold
 from cemtrain.errors import DataError
 from cemtrain.evaluate.detector import roc
 from cemtrain.evaluate.predictions import Detection, Grading
 
 
+def assessed_breasts(detections: Sequence[Detection]) -> tuple[Truth, Scores]:
+    """What a threshold is set on. A cancer that the node refuses would drag it down to zero."""
+    breasts = roc.breasts_of([detections])
+    return roc.breast_scores(b for b in breasts if not all(view.is_refused for view in b))
+
+
 def calibrate_scores(detections: Sequence[Detection]) -> tuple[Calibration, float]:
     """Platt scaling of breast scores, and the calibrated threshold that marks 90% of cancers."""
-    truth, scores = roc.breast_scores([detections])
+    truth, scores = assessed_breasts(detections)
     if not 0 < truth.sum() < len(truth):
         raise DataError("calibration needs held-out breasts with and without cancer")
     line = LogisticRegression(C=100).fit(logit(scores)[:, None], truth)
@@ -37,7 +43,7 @@ def thresholds_from_other_folds(detections: Sequence[Detection]) -> dict[int, fl
     """For each fold, the threshold that the others would set. Empty if they lack a cancer."""
     thresholds = {}
     for fold in {detection.case.fold for detection in detections}:
-        truth, scores = roc.breast_scores([[d for d in detections if d.case.fold != fold]])
+        truth, scores = assessed_breasts([d for d in detections if d.case.fold != fold])
         if not truth.any():
             return {}
         thresholds[fold] = target_threshold(truth, scores)

@@ -10,10 +10,10 @@ from cemtrain.data.dataset import CaseSet
 from cemtrain.engine.run import Run
 from cemtrain.evaluate import inference
 from cemtrain.evaluate.bpe import stress as bpe_stress
-from cemtrain.evaluate.detector import roc
 from cemtrain.evaluate.detector import stress as detector_stress
 from cemtrain.evaluate.predictions import Detection
 from cemtrain.evaluate.report import Evaluation
+from cemtrain.export.calibration import assessed_breasts
 from cemtrain.export.ensemble import PLAIN_SERVING, Ensemble, Serving
 from cemtrain.export.validation import BpeValidation, DetectorValidation
 
@@ -41,7 +41,7 @@ def _of_detectors(
     draft: DetectorManifest, ensembles: Sequence[Ensemble], stress: bool
 ) -> Evaluation:
     detector = _validated(draft, ensembles)
-    truth, scores = roc.breast_scores([detector.detections])
+    truth, scores = assessed_breasts(detector.detections)
     is_judged_by_others = any(each.threshold is not None for each in detector.detections)
     sentences = [METHOD, RAW_SCORES]
     own_threshold = None
