@@ -15,6 +15,7 @@ from cemtrain.data.dataset import CaseSet
 from cemtrain.engine.recipe import read_recipe
 from cemtrain.engine.run import Run
 from cemtrain.errors import DataError
+from cemtrain.models.build import build_network
 from tests.support.isolation import run_isolated, tracing
 from tests.support.peers import LOOPBACK, free_port
 from tests.training.commands import RECIPES, cemtrain, small_recipe
@@ -63,6 +64,21 @@ def test_with_local_weights_training_contacts_nobody(data, tmp_path):
     assert torch.allclose(
         trained["backbone.layer1.0.conv1.weight"], weights["layer1.0.conv1.weight"]
     )
+
+
+def test_imagenet_weights_load_quietly_and_unfit_ones_are_named(tmp_path, caplog):
+    file = tmp_path / "model.safetensors"
+    changes = {"backbone": "test_efficientnet", "pretrained": True, "weights": str(file)}
+    recipe = read_recipe(small_recipe(tmp_path, "bpe", 1)).model_copy(update=changes)
+    save_file(timm.create_model("test_efficientnet").state_dict(), file)
+    build_network(recipe)
+    assert not caplog.records
+    save_file(timm.create_model("test_resnet").state_dict(), file)
+    with pytest.raises(DataError, match="cannot build"):
+        build_network(recipe)
+    file.write_text("<html>Not found</html>")
+    with pytest.raises(DataError, match="damaged"):
+        build_network(recipe)
 
 
 def test_le_recipes_are_refused_where_only_cancers_have_le(data):

@@ -1,5 +1,6 @@
 """Any timm model as a backbone that gives feature maps."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,11 @@ from torch import Tensor
 
 from cemtrain.errors import DataError
 from cemtrain.models.settings import NetworkSettings
+
+# A backbone has no classifier, so timm would warn of that part of the ImageNet weights.
+logging.getLogger(timm.models.load_pretrained.__module__).addFilter(
+    lambda record: not record.getMessage().startswith("Unexpected keys")
+)
 
 
 def create_features(

@@ -1,6 +1,9 @@
 """The network that a recipe names."""
 
+from pickle import UnpicklingError
+
 import torch
+from safetensors import SafetensorError
 
 from cemtrain.errors import DataError
 from cemtrain.models.bpe.network import BpeClassifier
@@ -10,7 +13,7 @@ from cemtrain.models.network import Network
 from cemtrain.models.settings import BpeSettings, DetectorSettings
 
 # How timm reports an unknown name, unfit weights, or a model without such feature maps.
-UNFIT_BACKBONE = (RuntimeError, TypeError, ValueError, IndexError, AssertionError)
+UNFIT_BACKBONE = (RuntimeError, TypeError, ValueError, LookupError, AssertionError)
 
 
 def build_network(settings: DetectorSettings | BpeSettings) -> Network:
@@ -21,6 +24,8 @@ def build_network(settings: DetectorSettings | BpeSettings) -> Network:
         return BpeClassifier(settings)
     except UNFIT_BACKBONE as error:
         raise DataError(f"cannot build {settings.backbone}: {error}") from error
+    except (SafetensorError, UnpicklingError, EOFError) as error:
+        raise DataError(f"the weights of {settings.backbone} are damaged, or no weights") from error
     except OSError as error:
         raise DataError(
             f"cannot fetch {settings.backbone}; name local `weights` in the recipe"
