@@ -45,12 +45,16 @@ def read(tmp_path_factory):
     write_study(images, folder / "archive")
     views = read_archive(folder / "archive", []).views
 
-    def read(text, grades_from=None, renamed=()):
+    def stated(text, grades_from=None, renamed=()):
         (path := folder / "labels.csv").write_text(text)
         statements = Statements()
         options = SheetOptions(dict(renamed))
         add_sheet(statements, path, views, options, EvaluationSettings(), grades_from)
         statements.check()
+        return statements
+
+    def read(*sheet, **options):
+        statements = stated(*sheet, **options)
         said = {
             int(found.header.uid[-1]): (
                 labels.pathology,
@@ -62,6 +66,7 @@ def read(tmp_path_factory):
         return said, statements.problems
 
     read.views = views
+    read.stated = stated
     return read
 
 
@@ -157,6 +162,22 @@ def test_two_biopsies_of_one_breast_are_no_contradiction(read):
     assert pathologies(read(header + "A0102,L,,cyst\nA0102,L,,B4")) == {}
     (problem,) = pathologies(read(header + "A0102,L,,B2\nA0102,L,,B5\nA0102,L,CC,,1,1,50,50"))
     assert "which is this lesion's?" in problem
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "is_biopsied"),
+    [
+        ("pathology", "benign", False),
+        ("pathology", "radial scar", True),
+        ("Histology", "fibroadenoma", True),
+        ("Histology,biopsied", "fibroadenoma,no", False),
+        ("Result,Procedure", "benign,core biopsy", True),
+        ("Result,Procedure", "benign,follow-up", False),
+    ],
+)
+def test_a_benign_lesion_is_biopsied_if_the_sheet_shows_it(read, headings, cells, is_biopsied):
+    (labels,) = read.stated(f"MRN,side,{headings}\nB,L,{cells}").usable.values()
+    assert (labels.pathology, labels.is_biopsied) == ("benign", is_biopsied)
 
 
 def test_a_lesion_without_a_side_never_lands_in_both_breasts(read):

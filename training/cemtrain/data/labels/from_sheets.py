@@ -16,6 +16,7 @@ from cemnode.evaluation.sheets.records import (
     Cell,
     Record,
     Source,
+    StatedDiagnosis,
     read_yes_or_no,
     without_zero_decimals,
 )
@@ -25,6 +26,7 @@ from cemtrain.data.labels.statements import GivenOutline, Labels, Statements, re
 from cemtrain.data.site.archive import Found
 
 UNNAMED_READER = "unnamed"
+_TISSUE_HEADING = re.compile("histo|biopsy|bx|core|surg|excision", re.IGNORECASE)
 _ROMAN = ("i", "ii", "iii", "iv")
 
 
@@ -83,7 +85,18 @@ def _add_lesions(labels: Labels, record: Record, views: Sequence[Found]) -> None
             labels.said_normal = record.place
     if kind := record.value(Field.LESION_TYPE, read_lesion_type, "mass or non-mass"):
         labels.lesion_types.add(kind)
-    labels.is_biopsied |= bool(record.value(Field.BIOPSIED, read_yes_or_no, "yes or no"))
+    is_biopsied = record.value(Field.BIOPSIED, read_yes_or_no, "yes or no")
+    if is_biopsied is None:
+        is_biopsied = any(_rests_on_tissue(each, record) for each in stated)
+    labels.is_biopsied |= is_biopsied
+
+
+def _rests_on_tissue(stated: StatedDiagnosis, record: Record) -> bool:
+    """A plain "benign" may be a radiologist's opinion, unless the row or the heading says more."""
+    if stated.source is not Source.PATHOLOGY or stated.diagnosis is Diagnosis.NORMAL:
+        return False
+    is_said = record.text(Field.BASIS) or _TISSUE_HEADING.search(stated.cell.column.heading)
+    return bool(is_said) or stated.diagnosis is Diagnosis.HIGH_RISK
 
 
 def _add_facts(labels: Labels, record: Record, views: Sequence[Found]) -> None:
