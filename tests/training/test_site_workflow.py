@@ -65,6 +65,7 @@ def test_training_sees_what_the_node_sees_and_boxes_lie_on_their_lesions(site, a
 def test_four_commands_give_a_model_that_learned_and_is_served(site, archive, tmp_path, capsys):
     assert cemtrain("check", "--data", site, "--out", tmp_path / "check") == 0
     assert (tmp_path / "check" / "contact-sheet.html").read_text().count("<img") == 24
+    assert {stat.S_IMODE(p.stat().st_mode) for p in tmp_path.glob("check/*/*.jpg")} == {0o600}
     run, bundle, data = tmp_path / "run", tmp_path / "bundle", ["--data", site]
     recipe = small_recipe(tmp_path, "detection", 40)
     assert cemtrain("train", recipe, *data, "--out", run, "--hold-out", 0) == 0

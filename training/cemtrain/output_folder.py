@@ -11,10 +11,14 @@ LEDGER_FILE = ".cemtrain"  # the SHA-256 of every file that was written here, on
 
 
 class OutputFolder:
-    """A file may be replaced only if it still is as a command wrote it."""
+    """A file may be replaced only if it still is as a command wrote it.
 
-    def __init__(self, path: Path) -> None:
+    With `is_private`, only their owner can read the files, even in a folder that others can open.
+    """
+
+    def __init__(self, path: Path, is_private: bool = False) -> None:
         self.path = path
+        self._is_private = is_private
         ledger = path / LEDGER_FILE
         self._written = set(ledger.read_text().split()) if ledger.is_file() else set()
 
@@ -38,6 +42,9 @@ class OutputFolder:
                 self._written.add(digest)
                 with (self.path / LEDGER_FILE).open("a") as ledger:
                     print(digest, file=ledger)
+            if self._is_private:
+                path.unlink(missing_ok=True)
+                path.touch(mode=0o600)
             path.write_bytes(content)
 
     def _is_own(self, path: Path) -> bool:

@@ -74,8 +74,8 @@ def write_contact_sheet(dataset: CaseSet, out: Path) -> Path:
         "rows": SHOWN_ROWS,
         "gap": f"{MERGE_GAP:.0%}",
     }
-    out.mkdir(parents=True, exist_ok=True, mode=0o700)
-    OutputFolder(out).write(files | {PAGE_FILE: render(PAGE_FILE, values).encode()})
+    files[PAGE_FILE] = render(PAGE_FILE, values).encode()
+    OutputFolder(out, is_private=True).write(files)
     return out / PAGE_FILE
 
 

@@ -12,9 +12,10 @@ from typing import Literal
 
 import cv2
 import numpy as np
+from PIL import Image
 from pydantic import Field, TypeAdapter, ValidationError
 
-from cemnode.imaging.frame import Frame, Orientation, Picture
+from cemnode.imaging.frame import Frame, Orientation, Picture, Shape
 from cemnode.settings_file import Strict, describe
 from cemnode.study.header import ImageKind
 from cemnode.study.roles import Role
@@ -192,6 +193,14 @@ class CaseSet:
         """The picture in a file that a case names."""
         return read_picture(self.folder / file)
 
+    def shape(self, case: Case) -> Shape:
+        """The rows and columns of a case's REC picture, from the file's header alone."""
+        try:
+            with Image.open(self.folder / case.recombined) as picture:
+                return picture.height, picture.width
+        except OSError as error:
+            raise DataError(f"cannot read the picture {self.folder / case.recombined}") from error
+
 
 @contextmanager
 def new_private_folder(out: Path) -> Iterator[Path]:
@@ -214,7 +223,7 @@ def new_private_folder(out: Path) -> Iterator[Path]:
 
 def read_picture(path: Path) -> Picture:
     """An 8-bit greyscale picture. Raises `DataError`."""
-    picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+    picture = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
     if picture is None:
         raise DataError(f"cannot read the picture {path}")
     return np.asarray(picture, np.uint8)

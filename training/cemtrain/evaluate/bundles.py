@@ -94,7 +94,7 @@ def _unseen_by(bundles: Sequence[Bundle], offered: list[Case]) -> tuple[list[Cas
         if not (cases := unseen(cases, seen)):
             raise DataError(
                 f"{name} learned from these patients, so its score would flatter; "
-                f"if its weights are your own, empty its {SEEN_FILE}"
+                f"if its weights are your own, give it an empty {SEEN_FILE}"
             )
     if left_out := len(offered) - len(cases):
         sentences.append(f"{left_out} views of patients seen in training were left out.")

@@ -20,7 +20,7 @@ def lesion_lengths_mm(case: Case, dataset: CaseSet) -> list[float]:
     """The longer side of each lesion's box. Empty if the picture's pixel size is unknown."""
     if not case.outlines:
         return []
-    shape = dataset.picture(case.recombined).shape
+    shape = dataset.shape(case)
     if not (spacing := spacing_of(case, shape)):
         return []
     boxes = lesion_boxes(case, shape)

@@ -57,7 +57,7 @@ def detect(
     condition: Condition | None = None,
 ) -> Detection:
     """The findings of this view alone, with raw scores."""
-    shape = dataset.picture(case.recombined).shape
+    shape = dataset.shape(case)
     try:
         channels = _channels(bundle, dataset, case, condition)
         passes = findings.detect(bundle, channels)

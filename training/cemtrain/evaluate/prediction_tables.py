@@ -46,7 +46,7 @@ def detections_from_table(table: str, dataset: CaseSet) -> list[Detection]:
     """The inverse of `detections_as_table`, up to rounding."""
     detections = []
     for case, rows in _rows_by_case(table, dataset):
-        shape = dataset.picture(case.recombined).shape
+        shape = dataset.shape(case)
         if not rows[0]["score"]:
             detections.append(Detection.refused(case, shape))
             continue

@@ -52,6 +52,11 @@ class Evaluation:
         return _labelled(self.detections)
 
     @property
+    def labelled_members(self) -> dict[str, list[Detection]]:
+        """The same for each member of an ensemble."""
+        return {name: _labelled(own) for name, own in self.members.items()}
+
+    @property
     def labelled_gradings(self) -> list[Grading]:
         """Those of the cases that have a BPE reading."""
         return [each for each in self.gradings if each.case.bpe_readings]
@@ -69,8 +74,7 @@ def write_evaluation(out: Path, dataset: CaseSet, evaluation: Evaluation) -> dic
     if other := evaluation.against:
         theirs = case_files(other.detections, other.gradings)
         files |= {AGAINST + name: content for name, content in theirs.items()}
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)  # the page shows patients' pictures
-    folder = OutputFolder(out)
+    folder = OutputFolder(out, is_private=True)  # the page shows patients' pictures
     folder.check(REPORT_FILES)
     for name in set(REPORT_FILES) - files.keys():  # an earlier evaluation's would mislead
         (out / name).unlink(missing_ok=True)
@@ -108,8 +112,8 @@ def _results(dataset: CaseSet, evaluation: Evaluation) -> dict[str, Any]:
         results["detection"] = detector_summary.summarise(detections)
         results["radiologists"] = at_threshold.radiologists(detections)
         if evaluation.members:
-            members = {name: _labelled(own) for name, own in evaluation.members.items()}
-            results["members"] = detector_summary.by_model(members | {"ensemble": detections})
+            models = evaluation.labelled_members | {"ensemble": detections}
+            results["members"] = detector_summary.by_model(models)
     if gradings:
         results["bpe"] = bpe_summary.summarise(gradings, dataset)
     return results | dict(evaluation.tables) | {"cohort": cohort_table(dataset, cases)}
@@ -135,7 +139,7 @@ def _sections(
 def _detector_sections(results: dict[str, Any], evaluation: Evaluation) -> Iterator[Section]:
     found = results["detection"]
     yield Section("Detection", table=figure_table({"all": found, **found["subgroups"]}))
-    members = {name: _labelled(own) for name, own in evaluation.members.items()}
+    members = evaluation.labelled_members
     other = evaluation.against.labelled_detections if evaluation.against else []
     figure = curves(evaluation.labelled_detections, members, other, results["radiologists"])
     yield Section("Curves", figure=figure)

@@ -15,11 +15,6 @@ def further_foci(patients: Patients) -> list[bool]:
     return [found for image in _malignant(patients) for found in image.marked_lesions[1:]]
 
 
-def further_foci_marked(patients: Patients) -> float:
-    """The share of `further_foci` that a mark finds."""
-    return _mean(further_foci(patients))
-
-
 def outline_dice(patients: Patients) -> float:
     """The mean over the malignant images in which a mark finds a cancer."""
     return _mean([image.dice for image in _malignant(patients) if not np.isnan(image.dice)])
