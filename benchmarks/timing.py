@@ -7,7 +7,7 @@ import statistics
 import time
 from contextlib import contextmanager
 
-from benchmarks.traffic import Studies
+from benchmarks.traffic import Studies, family, processor_seconds
 from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import Phantom, simulate_study
 from tests.support.images import LE, REC
@@ -44,20 +44,34 @@ def fresh(studies: Studies):
             path.unlink()
 
 
-def medians(studies, measures, repeats):
-    """Each measure in turn, so that all meet the same noise. The first round warms up."""
+def medians(prepared, measures, rounds):
+    """The median seconds of each measure, which gets what the context `prepared()` yields.
+
+    The measures take turns, so that all meet the same noise. A first round only warms up.
+    """
     seconds = {name: [] for name in measures}
-    for _ in range(repeats + 1):
+    for _ in range(rounds + 1):
         for name, measure in measures.items():
-            with fresh(studies) as paths:
-                seconds[name].append(measure(paths))
+            with prepared() as inputs:
+                seconds[name].append(measure(inputs))
     return {name: statistics.median(values[1:]) for name, values in seconds.items()}
+
+
+def heading(*names):
+    """Begin a Markdown table."""
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 class Watched:
     """A node whose log says when results have been stored."""
 
-    def __init__(self, port, log, process=None):
+    def __init__(self, port, log, process):
         self.port, self.log, self.process = port, log, process
 
     def delivered(self):
@@ -69,18 +83,27 @@ class Watched:
             assert time.monotonic() < deadline, self.log.read_text()[-2000:]
             time.sleep(0.005)
 
-    def round_trip(self, paths, *options):
-        """Seconds from the first byte in, and from the last image in, to the last result stored."""
-        before, started = self.delivered(), time.perf_counter()
+    def await_idle(self):
+        """Wait until its workers have rested for longer than the node takes to find them work."""
+        before = None
+        while (now := processor_seconds(family(self.process.pid)[1:])) != before:
+            before = now
+            time.sleep(0.7)
+
+    def round_trip(self, paths, *options, from_last_byte=False):
+        """Seconds from the first byte in to the last result stored."""
+        before = self.delivered()
+        started = time.perf_counter()
         push(self.port, paths, *options)
-        received = time.perf_counter()
+        if from_last_byte:
+            started = time.perf_counter()
         self.await_delivered(before + 1)
-        return time.perf_counter() - started, time.perf_counter() - received
+        return time.perf_counter() - started
 
 
 @contextmanager
-def watched_node(folder, pacs_options=(), **tables):
+def watched_node(folder, prefix=(), pacs_options=(), **tables):
     port, pacs_port = free_port(), free_port()
     config = write_config(folder, port, pacs_port, **tables)
-    with storescp(folder / "pacs", pacs_port, *pacs_options), serve(config, port) as process:
-        yield Watched(port, folder / "node.log", process)
+    with storescp(folder / "pacs", pacs_port, *pacs_options), serve(config, port, prefix) as node:
+        yield Watched(port, folder / "node.log", node)

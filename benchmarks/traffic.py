@@ -1,6 +1,7 @@
 """Many small studies, a PACS that keeps count, and the memory of a node."""
 
 import hashlib
+import os
 import subprocess
 import threading
 from collections import defaultdict
@@ -76,6 +77,12 @@ def family(pid):
     """A process and its children."""
     found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
     return [pid, *map(int, found.stdout.split())]
+
+
+def processor_seconds(pids):
+    """What these processes have used so far, together."""
+    states = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    return sum(int(state[11]) + int(state[12]) for state in states) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(pid):

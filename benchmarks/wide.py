@@ -1,23 +1,27 @@
-"""Other inputs, other interfaces and larger sizes than the usual study.
+"""Other inputs, other interfaces and larger sizes than the usual study, beside 0.3.1.
 
-python -m benchmarks.wide [PART...]
+    python -m benchmarks.wide [PART...] [--rounds 3] [--studies 30]
+
+It prints tables for docs/measurements.md. Compare figures only within one run.
 """
 
+import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import urllib3
 from pydicom import dcmread
 from sqlalchemy import insert
 
-from benchmarks.round_trip import sustained
-from benchmarks.timing import medians, timed, unit_images, watched_node
+from benchmarks.previous_release import BEFORE, NOW, releases
+from benchmarks.timing import fresh, heading, medians, row, timed, unit_images, watched_node
 from benchmarks.traffic import Studies, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
@@ -27,25 +31,45 @@ from tests.support.certificates import certificate
 from tests.support.images import as_jpeg_2000, retaken
 from tests.support.peers import dcmtk, free_port, serve, wait_for, write_config
 
+COLUMNS = "Time", "In 0.3.1", "Times as fast", "Memory", "In 0.3.1"
 
-def command(module, *arguments):
-    """Its seconds, and the most memory that its processes had, each at its own peak."""
-    started, peaks = time.perf_counter(), {}
-    quiet = {"stdout": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], **quiet) as process:
-        while process.returncode is None:
+
+def show(name, seconds, peaks):
+    """A row of `COLUMNS`. `peaks` has, by release, the highest memory of each of its processes."""
+    times = (f"{seconds[release]:.2f} s" for release in (NOW, BEFORE))
+    memory = (f"{sum(peaks[release].values()):,.0f} MB" for release in (NOW, BEFORE))
+    row(name, *times, f"{seconds[BEFORE] / seconds[NOW]:.2f}", *memory)
+
+
+def command(prefix, peaks, words):
+    """The seconds that `python -m` takes with these words. `peaks` gets its processes' memory."""
+    peaks.clear()
+    started = time.perf_counter()
+    line = [*prefix, sys.executable, "-m", *map(str, words)]
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process, ThreadPool(1) as pool:
+        ended = pool.apply_async(lambda: (process.wait(), time.perf_counter()))
+        while not ended.ready():
             peaks |= peak_megabytes(process.pid)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
-    assert process.returncode == 0
-    return time.perf_counter() - started, sum(peaks.values())
+            ended.wait(0.25)
+    status, ended_at = ended.get()
+    assert status == 0
+    return ended_at - started
 
 
-def show(name, seconds, memory=None):
-    print(f"{name:48} {seconds:7.3f} s{f' {memory:5.0f} MB' if memory else ''}", flush=True)
+def compare_commands(name, prefixes, rounds, *words):
+    """The words are followed by `--out` and a folder that is not there yet."""
+
+    @contextmanager
+    def with_out():
+        with tempfile.TemporaryDirectory() as scratch:
+            yield [*words, "--out", Path(scratch, "out")]
+
+    peaks = {release: {} for release in prefixes}
+    measures = {each: partial(command, prefixes[each], peaks[each]) for each in prefixes}
+    show(name, medians(with_out, measures, rounds), peaks)
 
 
-def inputs(folder):
+def inputs(folder, prefixes, arguments):
     images, authority = unit_images(), certificate(folder, "authority")
     pem, key = certificate(folder, "peer", authority)
     tls, keys = ["+tls", key, pem, "+cf", authority[0]], {"certificate": pem, "key": key}
@@ -55,91 +79,84 @@ def inputs(folder):
             dcmtk(tool, path, path)
             yield dcmread(path)
 
-    def trip(name, images, *options, pacs_options=(), **tables):
-        with tempfile.TemporaryDirectory() as scratch:
-            studies = Studies(Path(scratch), list(images))
-            with watched_node(Path(scratch), pacs_options, **tables) as node:
-                seconds = medians(studies, {0: lambda p: node.round_trip(p, *options)[0]}, 5)[0]
-                show(name, seconds, sum(peak_megabytes(node.process.pid).values()))
+    def trip(name, images, *options, **settings):
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            studies = Studies(scratch, list(images))
+            nodes = {
+                release: stack.enter_context(watched_node(scratch / release, prefix, **settings))
+                for release, prefix in prefixes.items()
+            }
+            measures = {
+                release: lambda paths, node=node: node.round_trip(paths, *options)
+                for release, node in nodes.items()
+            }
+            seconds = medians(partial(fresh, studies), measures, arguments.rounds)
+            show(name, seconds, {n: peak_megabytes(node.process.pid) for n, node in nodes.items()})
 
-    trip("The usual study", images)
+    heading("First byte in to last result stored", *COLUMNS)
     trip("JPEG Lossless", coded("dcmcjpeg"), "-xs")
     trip("JPEG-LS", coded("dcmcjpls"), "-xt")
     trip("JPEG 2000", map(as_jpeg_2000, images), "-xv")
     trip("RLE", coded("dcmcrle"), "-xr")
     trip("4096x3328", unit_images((4096, 3328)))
-    for times in (5, 10):
-        uids = (f"2.25.{n}.{'1' * 20}" for n in range(100, 999))
-        retakes = [retaken(i, n, SOPInstanceUID=next(uids)) for n in range(times) for i in images]
-        trip(f"{8 * times} images", retakes)
-    trip("All four outputs", images, destinations={"outputs": ["sr", "heatmap", "cad_sr", "gsps"]})
+    uids = (f"2.25.{n}.{'1' * 20}" for n in range(100, 999))
+    retakes = [retaken(each, n, SOPInstanceUID=next(uids)) for n in range(5) for each in images]
+    trip("40 images", retakes)
+    outputs = ["sr", "heatmap", "cad_sr", "gsps"]
+    trip("With `cad_sr` and `gsps`", images, destinations={"outputs": outputs})
     secured = {"node": {"tls": keys}, "destinations": {"tls": keys | {"authority": authority[0]}}}
     trip("TLS in and out", images, *tls, pacs_options=tls, **secured)
 
 
-def cores(folder):
-    studies, available = Studies(folder, unit_images()), os.sched_getaffinity(0)
-    for count in (1, 2):
-        os.sched_setaffinity(0, sorted(available)[:count])
-        rate, _ = sustained(folder / str(count), studies, 15)
-        print(f"On {count} cores: {rate:.0f} studies an hour")
-    os.sched_setaffinity(0, available)
-
-
-def cohort(folder, count=500):
-    """Without LE images, of which only headers are read. It takes 35 GB of disk."""
-    studies = Studies(folder, unit_images()[1::2])
+def cohort(folder, prefixes, arguments):
+    """It takes 110 MB of disk for each study."""
+    studies, count = Studies(folder, unit_images()), arguments.studies
     (archive := folder / "archive").mkdir()
     paths = [path.rename(archive / path.name) for n in range(count) for path in studies.write(n)]
-    os.sync()
-    once = [command("cemnode", "analyze", *paths[:4], "--out", folder / f"{n}") for n in range(3)]
-    show("analyze, one study", *sorted(once)[1])
-    for name in (f"analyze, {count} studies", "the same, resumed"):
-        show(name, *command("cemnode", "analyze", archive, "--out", folder / "out"))
-
-
-def importing(folder, count=50):
-    studies, archive = Studies(folder, unit_images()), folder / "archive"
-    archive.mkdir()
-    for path in (path for number in range(count) for path in studies.write(number)):
-        path.rename(archive / path.name)
     uids = [studies.uid(number, index) for number in range(count) for index in (2, 4, 6, 8)]
-    (folder / "labels.csv").write_text(
-        "\n".join(["image_uid,bpe", *(f"{uid},mild" for uid in uids)])
-    )
-    options = ["--labels", folder / "labels.csv", "--out", folder / "data"]
-    show(
-        f"import, {len(uids)} views with LE",
-        *command("cemtrain", "import", "dicom", archive, *options),
-    )
+    labels = folder / "labels.csv"
+    labels.write_text("\n".join(["image_uid,bpe", *(f"{uid},mild" for uid in uids)]))
+    os.sync()
+
+    def analyze(name, rounds, *words):
+        compare_commands(name, prefixes, rounds, "cemnode", "analyze", *words)
+
+    heading("Command", *COLUMNS)
+    analyze("`cemnode analyze`, one study", arguments.rounds, *paths[:8])
+    analyze(f"The same, {count} studies", 1, archive)
+    analyze("The same with `--results-only`", arguments.rounds, archive, "--results-only")
+    words = "cemtrain", "import", "dicom", archive, "--labels", labels
+    compare_commands(f"`cemtrain import dicom`, {len(uids)} views with LE", prefixes, 1, *words)
 
 
-def database(folder, count=100_000):
+def database(folder, prefixes, arguments, count=100_000):
     port, console = free_port(), {"port": free_port(), "password": "benchmark"}
     config = write_config(folder, port, 1, console=console)
     with open_store(read_config(config).node) as data, data.database.write() as session:
         _fill(session, count)
-    show("studies list", command("cemnode", "studies", "list", "--config", config)[0])
-    show("--help", command("cemnode", "--help")[0])
-    login, url = (
-        urllib3.make_headers(basic_auth="admin:benchmark"),
-        f"http://127.0.0.1:{console['port']}",
-    )
+
+    def run(*words):
+        return lambda _: command(prefixes[NOW], {}, ["cemnode", *words])
+
+    login = urllib3.make_headers(basic_auth="admin:benchmark")
     with serve(config, port), urllib3.PoolManager(headers=login) as pool:
         wait_for(lambda: "console is at" in (folder / "node.log").read_text())
-        for path in (
-            "/",
-            "/?page=1000",
-            "/?q=name777",
-            "/?state=failed",
-            "/study?uid=1.777",
-            "/metrics",
-        ):
-            assert pool.request("GET", url + path).status == 200
-            show(
-                f"console {path}",
-                statistics.median(timed(pool.request, "GET", url + path) for _ in range(5)),
-            )
+
+        def get(path):
+            url = f"http://127.0.0.1:{console['port']}{path}"
+            assert pool.request("GET", url, redirect=False).status == 200
+            return lambda _: timed(pool.request, "GET", url)
+
+        pages = "/", "/?page=1000", "/?q=name777", "/?state=failed", "/study?uid=1.777", "/metrics"
+        measures = {
+            "`cemnode --help`": run("--help"),
+            "`cemnode studies list`": run("studies", "list", "--config", config),
+            **{f"The console's `{path}`": get(path) for path in pages},
+        }
+        heading(f"With {count:,} studies in SQLite", "Time")
+        for name, seconds in medians(ExitStack, measures, arguments.rounds).items():
+            row(name, f"{1000 * seconds:.0f} ms")
 
 
 def _fill(session, count):
@@ -173,9 +190,17 @@ def _fill(session, count):
         session.execute(insert(table.__table__), rows)
 
 
-PARTS = {part.__name__: part for part in (inputs, cores, database, importing, cohort)}
+def main():
+    parts = {part.__name__: part for part in (cohort, inputs, database)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--studies", type=int, default=30, help="in the cohort")
+    arguments = parser.parse_args()
+    for part in [parts[name] for name in arguments.parts or parts]:
+        with tempfile.TemporaryDirectory() as scratch:
+            part(Path(scratch), releases(Path(scratch)), arguments)
+
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        with tempfile.TemporaryDirectory() as scratch:
-            PARTS[part](Path(scratch))
+    main()

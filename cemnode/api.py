@@ -38,7 +38,7 @@ Location = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Breast:
-    """Every study has two. One that was not assessed has no score, marks or BPE."""
+    """Every study has two. One that was not assessed has no score, marks, lesions or BPE."""
 
     study_instance_uid: str
     patient_id: str
@@ -55,6 +55,8 @@ class Breast:
     reasons: str
     models: str
     notice: str = NOTICE
+    lesions: int | None = None  # how many
+    extent_mm: float | None = None  # the longest distance that its marks span in one view
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,12 @@ def analyze(
     settings = read_config(Path(config) if config else None)
     folder = Path(out) if out else None
     header = [each.name for each in fields(Breast)]
-    if folder and not may_replace(folder / TABLE_FILE, header):
+    first_columns = header[: header.index("notice") + 1]  # all that 0.3.1 wrote
+    if folder and not any(may_replace(folder / TABLE_FILE, h) for h in (header, first_columns)):
         raise ForeignFile(folder / TABLE_FILE)
     kinds = frozenset(settings.outputs if outputs and folder else ())
     bar = {"disable": not progress, "delay": 2, "leave": False}
-    with open_pipeline(every_core(settings)) as pipeline:
+    with open_pipeline(every_core(settings), builds=bool(kinds)) as pipeline:
         run = CohortRun(settings, pipeline, folder, kinds, resume)
 
         def read(files: list[Path]) -> Iterable[Reading]:
@@ -119,7 +122,7 @@ def maps(
     """
     settings = read_config(Path(config) if config else None)
     studies, _ = _find(paths, partial(read_headers, rules=settings.rules))
-    with open_pipeline(every_core(settings)) as pipeline:
+    with open_pipeline(every_core(settings), builds=False) as pipeline:
         for files in studies:
             try:
                 analysis = pipeline.analyse(files)
@@ -163,4 +166,6 @@ def _breasts(result: StudyResult, listing: Listing) -> Iterator[Breast]:
             status=result.status.value,
             reasons="; ".join(result.reasons),
             models=", ".join(f"{model.name} {model.version}" for model in result.models.values()),
+            lesions=breast.lesion_count if breast else None,
+            extent_mm=breast.extent_mm if breast else None,
         )

@@ -20,7 +20,7 @@ from cemnode.pipeline.study import Pipeline, crashed
 from cemnode.reports.kinds import OutputKind
 from cemnode.reports.outputs import Output, OutputFailure
 
-HEADERS_PER_TASK = 200
+HEADERS_PER_TASK = 32
 
 
 @dataclass(frozen=True)

@@ -178,16 +178,16 @@ class Pipeline:
 
 
 @contextmanager
-def open_pipeline(config: Config) -> Iterator[Pipeline]:
+def open_pipeline(config: Config, builds: bool = True) -> Iterator[Pipeline]:
     """A pipeline with worker processes of its own, which end with the context."""
     with closing(Workers(config.limits.workers)) as workers:
-        yield start_pipeline(config, workers)
+        yield start_pipeline(config, workers, builds)
 
 
-def start_pipeline(config: Config, workers: Workers) -> Pipeline:
-    """Load the models into `workers`. Raises `BundleError`."""
+def start_pipeline(config: Config, workers: Workers, builds: bool = True) -> Pipeline:
+    """Load the models into `workers`, and what `builds` outputs. Raises `BundleError`."""
     models = Models.read(config.models.detector, config.models.bpe)
-    workers.start(tasks.WorkerState(config.limits.decode_seconds, models))
+    workers.start(tasks.WorkerState(config.limits.decode_seconds, models, builds))
     return Pipeline(models, workers, config.results.heatmap_megabytes)
 
 

@@ -20,7 +20,7 @@ from cemnode.imaging.raster import Raster
 from cemnode.pipeline.discovery import Reading, read_headers
 from cemnode.pipeline.files import ImageFile, read_attributes
 from cemnode.reports.kinds import OutputKind
-from cemnode.reports.outputs import Output, OutputFailure, build_outputs
+from cemnode.reports.outputs import Output, OutputFailure, build_outputs, load_builders
 from cemnode.reports.render.close_ups import cut
 from cemnode.reports.report import Contents, Report
 from cemnode.study.disputes import PixelDigest
@@ -72,11 +72,14 @@ class WorkerState(Decoder):
     """What each worker of a node holds."""
 
     models: Models
+    builds: bool = True  # a worker that builds no outputs is spared highdicom's time and memory
 
     def prepare(self) -> None:
         """Also loads the networks. Raises `BundleError`."""
         super().prepare()
         self.models.prepare()
+        if self.builds:
+            load_builders()
 
 
 @dataclass(frozen=True)

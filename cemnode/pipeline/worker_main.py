@@ -22,12 +22,10 @@ def main() -> None:
     with importing():  # while the parent is busy with its own
         quieten_dicom_libraries()
         import cemnode.pipeline.tasks  # noqa: F401
-        from cemnode.reports.outputs import load_builders
-
-        load_builders()
     with Connection(int(sys.argv[1])) as pipe, suppress(EOFError, ConnectionError):
         state = pipe.recv()
-        pipe.send(_outcome(state.prepare))
+        with importing():
+            pipe.send(_outcome(state.prepare))
         while True:
             task, arguments, options = pipe.recv()
             pipe.send(_outcome(partial(task, state, *arguments, **options)))

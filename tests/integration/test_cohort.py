@@ -30,10 +30,15 @@ def test_a_cohort_has_a_row_per_breast_and_resumes(study, tmp_path, monkeypatch)
         ("R", "True", "0", True),
         ("L", "False", "", False),
     ]
+    assert [row["lesions"] for row in rows[:4]] == ["0", "1", "0", ""]
+    assert [row["extent_mm"] for row in rows[:4:2]] == ["", ""]
+    assert float(rows[1]["extent_mm"]) == first.studies[0].lesions[0].diameter_mm
     assert (rows[0]["patient_id"], first.breasts[0].patient_id) == ("'=1+1", "=1+1")
 
     write("1.2", study[2], study[8])
     (out / "1.3" / "sr.dcm").unlink()
+    table = out / "breasts.csv"  # as 0.3.1 headed it
+    table.write_bytes(table.read_bytes().replace(b',"lesions","extent_mm"', b""))
     second = analyze(tmp_path, out)
     assert [a == b for a, b in zip(before, written_at(), strict=True)] == [True, False, False]
     assert (second.studies[0], second.breasts[3].marks, second.passed_over) == (
