@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cemnode.imaging.frame import Picture
+from cemnode.imaging.raster import percentile
 
 GRID = (240, 144)  # the breast is stretched to this, which makes a cell about a millimetre
 DEEPEST = 36  # cells under the skin
@@ -72,32 +73,32 @@ def candidates(
 
     small, medium, large = map(mean_over, (1.5, 3.5, 9))
     detail = (small - large) * inside
-    unit = max(np.median(np.abs(detail[inside > 0])), 1e-3)
+    unit = max(percentile(np.abs(detail[inside > 0]), 50), 1e-3)
     halo = _blurred((-detail / unit).clip(min=0), 5)
 
-    rows, columns = np.indices(GRID)
-    front = inside * columns**4.0
-    axis = (rows * front).sum() / front.sum()
+    front = inside @ np.arange(GRID[1]) ** 4.0  # of each row
+    axis = np.average(np.arange(GRID[0]), weights=front)
+    chosen = (inside > 0) & (depth <= DEEPEST) & (np.arange(GRID[1]) > GRID[1] / 3)
+    rows, columns = np.nonzero(chosen)
     below = (rows - axis) / GRID[0] * (1 if axis > (GRID[0] - 1) / 2 else -1)
     is_oblique = not is_from_above
-    planes = [
-        np.sqrt(_blurred(protrusion, 2)),
-        np.sqrt(_blurred(protrusion, 12)),  # a corner of the picture stands out over a wider area
-        np.arcsinh(detail / unit),
-        np.arcsinh((medium - large) / unit),
-        np.log1p(halo),
-        np.log1p(_blurred(np.abs(small - medium) * inside / unit, 3)),
-        np.log1p(_blurred(np.abs(detail) / unit, 12)),
-        np.log1p(depth),
-        depth / DEEPEST,
+    measurements = [
+        np.sqrt(_blurred(protrusion, 2)[chosen]),
+        np.sqrt(_blurred(protrusion, 12)[chosen]),  # a corner of the picture stands out more widely
+        np.arcsinh(detail[chosen] / unit),
+        np.arcsinh((medium - large)[chosen] / unit),
+        np.log1p(halo[chosen]),
+        np.log1p(_blurred(np.abs(small - medium) * inside / unit, 3)[chosen]),
+        np.log1p(_blurred(np.abs(detail) / unit, 12)[chosen]),
+        np.log1p(depth[chosen]),
+        depth[chosen] / DEEPEST,
         columns / GRID[1],
         10 * below**2 * is_from_above,
         10 * below**2 * is_oblique,
         below * is_oblique,
         np.abs(below) * is_oblique,
     ]
-    chosen = (inside > 0) & (depth <= DEEPEST) & (columns > GRID[1] / 3)
-    return np.argwhere(chosen), np.stack([plane[chosen] for plane in planes], 1, dtype=np.float32)
+    return np.column_stack([rows, columns]), np.array(measurements, np.float32).T
 
 
 def _tilt(picture: Picture, x: float, y: float) -> float:
