@@ -38,8 +38,10 @@ def export_patient(arguments: argparse.Namespace) -> int:
     with existing_store(read_config(arguments.config).node) as data:
         holdings = data.patients.holdings(arguments.id, arguments.issuer)
         evaluated = data.patients.evaluated(arguments.id, arguments.issuer)
-        if not (holdings or evaluated.study_uids or evaluated.outcomes):
-            raise CemnodeError("the node has nothing of this patient")
+        if not (holdings or evaluated.study_uids):
+            data.patients.check_spelling(arguments.id)
+            if not evaluated.outcomes:
+                raise CemnodeError("the node has nothing of this patient")
         if out:
             out.mkdir(mode=0o700, parents=True, exist_ok=True)
             if any(out.iterdir()):

@@ -70,6 +70,11 @@ class Patients:
         with self.database.read() as session:
             return _holdings(session, patient_id, issuer)
 
+    def check_spelling(self, patient_id: str) -> None:
+        """For an ID that no study has: raise `CemnodeError` if it seems to be a mistyped one."""
+        with self.database.read() as session:
+            _check_none_alike(session, patient_id)
+
     def evaluated(self, patient_id: str, issuer: str = "") -> Evaluated:
         """What the evaluation has of this patient."""
         with self.database.read() as session:
@@ -109,7 +114,7 @@ class Patients:
                 if current := locked_exam(session, exam.study_uid):
                     removal.of_exam(current, f"an erasure, by {by}")
             if not (uids or force):
-                _check_none_alike(session, patient_id)
+                _check_none_alike(session, patient_id, ", or --force if this is another patient")
             session.execute(delete(OutcomeRow).where(outcomes.of_patient(patient_id, uids)))
             record(session, "", Action.ERASED, f"a patient with {len(uids)} studies, by {by}")
         self.database.erase_deleted()
@@ -193,14 +198,13 @@ def _exams(session: Session, patient_id: str, issuer: str) -> list[ExamRow]:
     return own
 
 
-def _check_none_alike(session: Session, patient_id: str) -> None:
-    """Erasing 7 would leave the images of 007, and delete her outcomes."""
+def _check_none_alike(session: Session, patient_id: str, way_out: str = "") -> None:
+    """Under the ID 7, the outcomes of patient 007 would be found, and not her images."""
     ids = session.scalars(select(ExamRow.patient_id).union(select(Study.patient_id)))
     key = loose_id(patient_id.strip())
     if alike := sorted(each for each in ids if each != patient_id and loose_id(each) == key):
         raise CemnodeError(
-            f"no study has this Patient ID, but one has {alike[0]!r}; "
-            "give that ID, or --force if it is another patient's"
+            f"no study has this Patient ID, but one has {alike[0]!r}; give that one{way_out}"
         )
 
 

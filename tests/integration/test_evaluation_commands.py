@@ -94,6 +94,7 @@ def test_a_row_with_an_accession_alone_goes_with_its_patient(site):
     said = site.give(["acc-1,L,DCIS", "ACC-9,L,DCIS"], header="Accession,Side,Pathology")
     assert "row 3: without a Patient ID" in said
     assert site.outcomes() == {"1.2.1": {"L": "malignant"}}
+    assert "one has '0077123'" in site.run("patients", "export", "77123", status=2)
     records = json.loads(site.run("patients", "export", "0077123"))
     assert [each["diagnosis"] for each in records["outcomes"]] == ["malignant"]
     assert records["exams"][0]["breasts"]["L"]["score"] == 0.9
@@ -130,6 +131,7 @@ def test_an_export_has_the_columns_of_analyze_and_names_nobody(site, database):
 
 def test_a_withdrawn_study_is_left_out_with_its_reason(site):
     assert "no object '1'" in site.run("studies", "exclude", "1.2.1", "--image", "1", status=2)
+    assert "send it again" in site.run("studies", "reprocess", "1.2.1", status=2)
     site.run("studies", "withdraw", "1.2.1")
     tables = site.export("--to", "2025-01-31")
     (study,) = tables["studies"]

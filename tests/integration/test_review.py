@@ -20,6 +20,7 @@ from cemnode.evaluation.exams import Grade
 from cemnode.evaluation.outcomes import KeptOutcome
 from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.phantom.study import DEMO, simulate_study
+from cemnode.store.evaluation.worklist import Worklist
 from cemnode.store.sql.evaluation_tables import ExamDetail
 from cemnode.store.sql.tables import Request
 from tests.support.browser import check_layout, chromium, sign_in
@@ -31,7 +32,7 @@ from tests.support.console import (
     console_of,
     signed_in,
 )
-from tests.support.images import LE, REC, changed, note_on
+from tests.support.images import LE, REC, changed, note_on, on_other_side
 from tests.support.simulation import ReadingModels, SimulatedNode, simulated_pipeline
 
 GRADES = {"bpe-R": 0, "birads-R": "1", "bpe-L": 2, "birads-L": "4B"}
@@ -236,6 +237,19 @@ def test_the_worklist_follows_readers_corrections_and_withdrawals(open_node, sen
         assert "Nothing was stored" in grade(bo, 2, GRADES | before).text
         grade(ann, 2)
         assert not node.data.reviews.of("1.2", "ann").is_blind
+
+
+def test_an_exam_waits_for_its_dispute_before_it_is_listed(open_node, send):
+    node = open_node()
+    sent = send(node, 1, views=slice(4))
+    node.receive(on_other_side(sent[1]))
+    node.settle()
+    worklist = Worklist(node.data.database, "ann")
+    assert node.data.exams.open("1.1").views
+    assert worklist.next_after() is None
+    node.data.disputes.resolve("1.1", "earlier", "me")
+    node.settle()
+    assert worklist.next_after() == "1.1"
 
 
 def test_an_admin_finds_an_exam_and_its_reviews_after_the_files_have_gone(

@@ -10,11 +10,13 @@ from cemnode.analysis.results import NOTICE
 from cemnode.cli.studies import CLOCK
 from cemnode.cli.terminal import acting_user, confirm, plain, print_table, will_ask
 from cemnode.config import Config, read_config
+from cemnode.errors import CemnodeError, UnknownStudy
 from cemnode.reports import wording
 from cemnode.store.catalogue.lines import StudyDetail
 from cemnode.store.data_folder import Store, existing_store
 from cemnode.store.evaluation.exams import OpenExam
 from cemnode.store.sql.tables import Request
+from cemnode.store.states import State
 
 WITHDRAWAL_WAITS = (
     "The PACS still has its report. Send the node any image of the study, and a withdrawal follows"
@@ -54,14 +56,15 @@ def _show_exam(kept: OpenExam, as_json: bool) -> None:
         for view in kept.views
         for role, uid in view.uids.items()
     ]
+    state = State.of(kept.result) if kept.result else State.WITHDRAWN
     if as_json:
-        study = {"uid": exam.study_uid, "state": exam.state, "has_files": False}
+        study = {"uid": exam.study_uid, "state": state, "has_files": False}
         named = {"patient_id": exam.patient_id, "accession": exam.accession}
         rest = {"study_date": f"{exam.day:%Y%m%d}", "result": kept.result, "images": images}
         print(to_json(study | named | rest, indent=2).decode())
         return
     print(plain(f"ID {exam.patient_id}, accession {exam.accession}, {exam.day}"))
-    print(f"State: {exam.state}. Its files have gone, and its exam is kept.")
+    print(f"State: {state}. Its files have gone, and its exam is kept.")
     if kept.result:
         print("\n".join(map(plain, [NOTICE, *wording.in_brief(kept.result)])))
     print(f"\nImages{'' if images else ': none'}")
@@ -107,7 +110,12 @@ def _action(act: Callable[[argparse.Namespace, Config, Store, str], str]) -> Cal
     def run(arguments: argparse.Namespace) -> int:
         config = read_config(arguments.config)
         with existing_store(config.node) as data:
-            done = act(arguments, config, data, acting_user())
+            try:
+                done = act(arguments, config, data, acting_user())
+            except UnknownStudy:
+                if data.exams.has(arguments.uid):
+                    raise CemnodeError("the study's files have gone; send it again first") from None
+                raise
         print(json.dumps({"uid": arguments.uid, "done": done}) if arguments.json else f"{done}.")
         return 0
 

@@ -29,7 +29,7 @@ from cemnode.store.data_folder import Store
 from cemnode.store.sql.tables import hashed
 
 GUESSES = parse_many("20 per minute; 100 per hour")
-MAX_WAITING = 24  # checks from one address; the server has threads for these and for pages
+MAX_WAITING = 24  # checks from one client; the server has threads for these and for pages
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Passwords:
         self._guesses = FixedWindowRateLimiter(MemoryStorage())
         self._hashing = threading.Lock()  # a hash takes 32 MB and a core
         self._counting = threading.Lock()
-        self._waiting: Counter[str | None] = Counter()
+        self._waiting: Counter[str] = Counter()
 
     def user_named(self, name: str) -> User | None:
         """The user who may use the console under this name."""
@@ -56,9 +56,10 @@ class Passwords:
 
     def check(self, name: str, password: str) -> User | None:
         """The user with this name and password. Raises `TooManyRequests` past the limits."""
-        guesser = hashed(name_key(name)), familiar_browser(name) or str(request.remote_addr)
+        client = familiar_browser(name) or str(request.remote_addr)
+        guesser = hashed(name_key(name)), client
         self._refuse_if_spent(guesser)
-        with self._counting if self._is_configured(name) else self._turn_to_hash():
+        with self._counting if self._is_configured(name) else self._turn_to_hash(client):
             self._refuse_if_spent(guesser)  # again, as guesses may come side by side
             is_right = self._is_right(name, password)
             if not is_right:
@@ -93,10 +94,10 @@ class Passwords:
             raise TooManyRequests(f"Too many wrong passwords. {advice}", retry_after=seconds)
 
     @contextmanager
-    def _turn_to_hash(self) -> Iterator[None]:
-        own = Counter([request.remote_addr])
+    def _turn_to_hash(self, client: str) -> Iterator[None]:
+        own = Counter([client])
         with self._counting:
-            if self._waiting[request.remote_addr] >= MAX_WAITING:
+            if self._waiting[client] >= MAX_WAITING:
                 raise TooManyRequests("Too many sign-ins at once. Try again.", retry_after=2)
             self._waiting += own
         try:

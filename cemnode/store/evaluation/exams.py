@@ -23,6 +23,7 @@ from cemnode.evaluation.sheets.diagnoses import Diagnosis
 from cemnode.store.evaluation import rows
 from cemnode.store.opening import SECRET_FILE
 from cemnode.store.spool import Spool
+from cemnode.store.sql.conditions import UNSETTLED_UIDS
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import (
     Crop,
@@ -32,12 +33,10 @@ from cemnode.store.sql.evaluation_tables import (
     ReviewRow,
     ShadowRow,
 )
-from cemnode.store.sql.tables import Image, Study
+from cemnode.store.sql.tables import Study
 from cemnode.study.roles import Role
 
 _PAGE = 200
-_DISPUTED = select(Image.study_id).where((Image.held_for > "") | Image.is_contested.is_(True))
-_UNSETTLED = select(Study.uid).where(Study.is_stopped | Study.id.in_(_DISPUTED))
 _COLUMNS = (
     *(ExamRow.id, ExamRow.state, ExamRow.refused, ExamRow.digests, ExamRow.statistics),
     *(ExamRow.study_uid, ExamRow.patient_id, ExamRow.day, ExamRow.scanner, ExamRow.software),
@@ -77,7 +76,7 @@ class Exams:
         One whose study is being corrected or is disputed comes as `PENDING`, without its result.
         """
         with self.database.read() as session, without_collection():
-            unsettled = set(session.scalars(_UNSETTLED))
+            unsettled = set(session.scalars(UNSETTLED_UIDS))
             # An outcome's exam depends on the patient's other exams, whatever their days.
             outcomes = list(numbered_outcomes(session).values())
             exams = with_outcomes(load_exams(session), outcomes, window_of(settings))

@@ -12,6 +12,7 @@ from sqlalchemy import Select, func, select, tuple_
 from sqlalchemy.orm import aliased
 
 from cemnode.store.evaluation import rows
+from cemnode.store.sql.conditions import UNSETTLED_UIDS
 from cemnode.store.sql.database import Database
 from cemnode.store.sql.evaluation_tables import ExamRow, ReviewRow
 
@@ -78,7 +79,11 @@ class Worklist:
         own = rows.REVIEW_COUNTS & (ReviewRow.reader == self.reader)
         query = select(ExamRow.study_uid).join(ReviewRow, own, isouter=not finished)
         query = query.where(ExamRow.digests != "", _IS_FINISHED if finished else ~_IS_FINISHED)
-        if finished or not self.readers_per_exam:
+        if finished:
+            return query
+        # A reader is blind only once, which must not be spent on images that are about to change.
+        query = query.where(ExamRow.study_uid.not_in(UNSETTLED_UIDS))
+        if not self.readers_per_exam:
             return query
         other = aliased(ReviewRow)
         graded = (other.exam_id == ExamRow.id) & (other.pictures == ExamRow.pictures)

@@ -1,4 +1,4 @@
-"""The conditions under which a study's outbox is stopped."""
+"""The conditions under which a study's result is in doubt, and may be neither sent nor used."""
 
 from sqlalchemy import exists, select
 
@@ -16,3 +16,6 @@ _IS_HELD_BACK = (
     .exists()
 )
 MAY_GO = (Delivery.state == DeliveryState.PENDING) & ~_IS_HELD_BACK
+
+_DISPUTED = select(Image.study_id).where((Image.held_for > "") | Image.is_contested.is_(True))
+UNSETTLED_UIDS = select(Study.uid).where(Study.is_stopped | Study.id.in_(_DISPUTED))
