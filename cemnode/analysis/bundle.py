@@ -20,7 +20,6 @@ from cemnode.settings_file import describe
 
 M = TypeVar("M", DetectorManifest, BpeManifest)
 
-
 SMALL_INPUT_PIXELS = 512 * 512
 VOID_CARD = """# {name} {version}
 
@@ -43,6 +42,8 @@ class Bundle(Generic[M]):
     manifest: M
     weights: list[bytes] = field(repr=False)  # of each member
     folder: Path | None = None
+    # Two passes at once halve the wait for a view that comes alone, but cost time and memory.
+    passes_at_once: int = 2
 
     @classmethod
     def read(cls, folder: Path, expected: type[M]) -> "Bundle[M]":
@@ -90,10 +91,12 @@ class Bundle(Generic[M]):
             grey = placement.pad(resized[placement.shape]).astype(np.float32)
             return placement, network.run(grey)
 
-        # Two at once halve the wait for a view that comes alone, and double a network's memory.
-        is_small = manifest.geometry.rows * manifest.geometry.columns <= SMALL_INPUT_PIXELS
-        with ThreadPoolExecutor(2 if is_small else 1) as pool:
-            return list(pool.map(run_one, product(placements, self.networks)))
+        jobs = product(placements, self.networks)
+        is_large = manifest.geometry.rows * manifest.geometry.columns > SMALL_INPUT_PIXELS
+        if is_large or self.passes_at_once == 1:
+            return list(map(run_one, jobs))
+        with ThreadPoolExecutor(self.passes_at_once) as pool:
+            return list(pool.map(run_one, jobs))
 
 
 def _read(folder: Path, member: Member) -> bytes:

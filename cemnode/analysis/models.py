@@ -1,7 +1,7 @@
 """The pair of bundles in use, and the analysis of one view with them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,12 @@ class Models:
         return cls(
             Bundle.read(detector or released_bundle("detector"), DetectorManifest),
             Bundle.read(classifier or released_bundle("bpe"), BpeManifest),
+        )
+
+    def one_pass_at_a_time(self) -> "Models":
+        """The same models, for batches that keep every core busy anyway."""
+        return Models(
+            replace(self.detector, passes_at_once=1), replace(self.classifier, passes_at_once=1)
         )
 
     def prepare(self) -> None:

@@ -16,6 +16,7 @@ from cemnode.errors import CemnodeError, InternalError, UnusableImage, WorkerDie
 from cemnode.imaging.frame import Picture
 from cemnode.pipeline import tasks
 from cemnode.pipeline.acceptance import Acceptance, choose_subject, with_notes_applied
+from cemnode.pipeline.building import Built, T, gathered, sources_of
 from cemnode.pipeline.examiner import EarlyAnalyses, Examiner
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.workers import Workers
@@ -113,11 +114,27 @@ class Pipeline:
         """
         if not (kinds and analysis.result.is_reportable):
             return []
-        job = self.build_job(analysis, kinds, version, predecessors)
-        outputs, failures = self.workers.submit(tasks.build, job).result()
+        outputs, failures = self.build_with(tasks.build, analysis, kinds, version, predecessors)
         for failure in failures:
             on_failure(failure)
         return outputs
+
+    def build_with(
+        self,
+        task: Callable[[tasks.WorkerState, tasks.BuildJob], Built[T]],
+        analysis: StudyAnalysis,
+        kinds: Collection[OutputKind],
+        version: int,
+        predecessors: Sequence[Issued],
+        discard: Callable[[T], None] = lambda _: None,
+    ) -> Built[T]:
+        """Run `task` for the report and for the other kinds, side by side. See `gathered`."""
+        futures = []
+        for part in ({OutputKind.SR}.intersection(kinds), set(kinds) - {OutputKind.SR}):
+            if part:
+                job = self.build_job(analysis, part, version, predecessors)
+                futures.append((part, self.workers.submit(task, job)))
+        return gathered(futures, discard)
 
     def build_job(
         self,
@@ -128,32 +145,12 @@ class Pipeline:
     ) -> tasks.BuildJob:
         """What a worker needs to build the outputs of a reportable study."""
         result = analysis.result
-        uids = [view.recombined_uid for view in result.views]
-        uids += [omitted.uid for omitted in result.not_assessed]
-        uids += [view.low_energy_uid for view in result.views if view.low_energy_uid]
-        # Grouping has given each header the modifiers of its whole exposure.
-        views = analysis.grouping.views
-        grouped = [view.recombined for view in views]
-        grouped += [view.low_energy for view in views if view.low_energy]
-        grouped += [omission.image for omission in analysis.grouping.not_assessed]
-        headers = {header.uid: header for header in grouped}
-
-        def is_as_reported(file: ImageFile) -> bool:
-            own = file.header.position
-            reported = headers[file.header.uid].position
-            return (own.laterality, own.view) == (reported.laterality, reported.view)
-
-        # Of disputed copies, the one whose side and view the result names comes last and wins.
-        copies = [file for file in analysis.acceptance.files if file.header.uid in headers]
-        files = {
-            file.header.uid: file.with_header(headers[file.header.uid])
-            for file in sorted(copies, key=is_as_reported)
-        }
         close_ups = self._close_ups(analysis) if OutputKind.HEATMAP in kinds else {}
         contents = Contents(
             result, analysis.views, version, predecessors, self._heatmap_megabytes, close_ups
         )
-        return tasks.BuildJob(contents, [files[uid] for uid in uids], analysis.subject.path, kinds)
+        sources = sources_of(result, analysis.grouping, analysis.acceptance.files)
+        return tasks.BuildJob(contents, sources, analysis.subject.path, kinds)
 
     def _close_ups(self, analysis: StudyAnalysis) -> dict[str, list[Picture]]:
         """Those of the marked views' REC and LE images, by UID.
@@ -179,14 +176,16 @@ class Pipeline:
 
 @contextmanager
 def open_pipeline(config: Config, builds: bool = True) -> Iterator[Pipeline]:
-    """A pipeline with worker processes of its own, which end with the context."""
+    """A pipeline for batch work, with worker processes of its own that end with the context."""
     with closing(Workers(config.limits.workers)) as workers:
-        yield start_pipeline(config, workers, builds)
+        models = Models.read(config.models.detector, config.models.bpe)
+        yield start_pipeline(config, workers, models.one_pass_at_a_time(), builds)
 
 
-def start_pipeline(config: Config, workers: Workers, builds: bool = True) -> Pipeline:
-    """Load the models into `workers`, and what `builds` outputs. Raises `BundleError`."""
-    models = Models.read(config.models.detector, config.models.bpe)
+def start_pipeline(
+    config: Config, workers: Workers, models: Models, builds: bool = True
+) -> Pipeline:
+    """Load `models` into `workers`, and highdicom if it `builds` outputs. Raises `BundleError`."""
     workers.start(tasks.WorkerState(config.limits.decode_seconds, models, builds))
     return Pipeline(models, workers, config.results.heatmap_megabytes)
 

@@ -25,13 +25,14 @@ def main() -> None:
     with Connection(int(sys.argv[1])) as pipe, suppress(EOFError, ConnectionError):
         state = pipe.recv()
         with importing():
-            pipe.send(_outcome(state.prepare))
+            pipe.send(outcome(state.prepare))
         while True:
             task, arguments, options = pipe.recv()
-            pipe.send(_outcome(partial(task, state, *arguments, **options)))
+            pipe.send(outcome(partial(task, state, *arguments, **options)))
 
 
-def _outcome(call: Callable[[], object]) -> tuple[bool, object]:
+def outcome(call: Callable[[], object]) -> tuple[bool, object]:
+    """Whether the call succeeded, and its value or else a `CemnodeError`."""
     try:
         return True, call()
     except CemnodeError as error:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
+from cemnode.analysis.models import Models
 from cemnode.config import Config
 from cemnode.config.evaluation import EvaluationSettings
 from cemnode.errors import ConfigError
@@ -52,7 +53,8 @@ def run_node(config: Config, workers: Workers) -> Iterator[Node]:
     metrics = Metrics()
     with ExitStack() as stack:
         data = stack.enter_context(open_store(settings, serving=True))
-        pipeline = start_pipeline(config, workers)
+        models = Models.read(config.models.detector, config.models.bpe)
+        pipeline = start_pipeline(config, workers, models)
         resume(config, data)
         presence = Presence(data.leases)
         couriers = list(_couriers(config, data, metrics))
