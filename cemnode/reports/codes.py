@@ -112,7 +112,7 @@ DEPTHS = {
     Depth.MIDDLE: concept("C25569", "NCIt", "Middle"),
     Depth.POSTERIOR: sct("255551008", "Posterior"),
 }
-LONG_AXIS = sct("103339001", "Long Axis")
+LONG_AXIS = sct("103339001", "Long axis")
 NIPPLE_DISTANCE = dcm("121242", "Distance from nipple")
 COMMENT = dcm("121106", "Comment")
 IMAGING_PROCEDURE = sct("363679005", "Imaging procedure")

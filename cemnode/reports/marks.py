@@ -21,6 +21,7 @@ class Mark:
     lesion: Lesion
     view: ViewResult
     finding: Finding
+    version: int  # of the result
 
     @property
     def tracking_id(self) -> str:
@@ -29,8 +30,9 @@ class Mark:
 
     @property
     def tracking_uid(self) -> str:
-        """This mark's own, as viewers merge what shares one. The same box keeps it."""
-        return generate_uid(entropy_srcs=[self.view.recombined_uid, str(self.finding.box)])
+        """This mark's own in this version, as viewers merge what shares one."""
+        identity = self.view.recombined_uid, self.finding.box, self.version
+        return generate_uid(entropy_srcs=[str(identity)])
 
     @property
     def box(self) -> Polyline:

@@ -56,7 +56,7 @@ def _state(
     notes_layer = pr.GraphicLayer("NOTES", 2)
     labels = [
         pr.TextObject(
-            wording.lesion_label(shown, report.version),
+            wording.lesion_label(shown),
             "PIXEL",
             anchor_point=(shown.box[0], shown.box[3]),
             anchor_point_visible=False,
@@ -66,7 +66,7 @@ def _state(
     outlines = [line for shown in lesions for line in shown.outlines]
     lines = [pr.GraphicObject("POLYLINE", line, "PIXEL") for line in outlines]
     # Away from the chest wall, where a mammogram is empty.
-    left = 0.02 if view.laterality == "R" else 0.62
+    left = 0.02 if report.frame_of(view).orientation.mirror else 0.62
     note = pr.TextObject(
         wording.as_text(report, _NOTES, wording.MAX_SHORT_TEXT_LENGTH),
         "DISPLAY",

@@ -10,7 +10,7 @@ from pydicom import Dataset
 from cemnode.analysis.models import Models
 from cemnode.analysis.results import Lesion, StudyResult, ViewResult
 from cemnode.analysis.view import ViewAnalysis
-from cemnode.imaging.frame import Picture
+from cemnode.imaging.frame import Frame, Picture
 from cemnode.reports.identity import Edition
 from cemnode.reports.kinds import Issued
 from cemnode.reports.marks import LesionView, Mark, marks_by_lesion
@@ -58,9 +58,14 @@ class Report(Contents):
         lesions: dict[int | None, Lesion] = {each.number: each for each in self.result.lesions}
         spacing_mm = self.sources[view.recombined_uid].spacing_mm
         return [
-            LesionView([Mark(lesions[number], view, mark) for mark in marks], spacing_mm)
-            for number, marks in marks_by_lesion(view).items()
+            LesionView([Mark(lesions[n], view, each, self.version) for each in marks], spacing_mm)
+            for n, marks in marks_by_lesion(view).items()
         ]
+
+    def frame_of(self, view: ViewResult) -> Frame:
+        """Where the breast lies in a view's stored matrix, and which way it faces."""
+        (maps,) = (each.image.maps for each in self.views if each.result.label == view.label)
+        return maps.frame
 
     @cached_property
     def edition(self) -> Edition:

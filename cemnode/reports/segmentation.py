@@ -71,7 +71,7 @@ def _mask(shown: LesionView, shape: tuple[int, int]) -> np.ndarray:
 def _segment(report: Report, number: int, shown: LesionView) -> seg.SegmentDescription:
     detector = report.models.detector.manifest
     mark = shown.strongest
-    label = wording.lesion_label(shown, report.version)
+    label = wording.lesion_label(shown)
     segment = seg.SegmentDescription(
         number,
         label if shown.is_outlined else f"{label} (box, not outline)",

@@ -209,16 +209,17 @@ def name_and_size(shown: LesionView) -> str:
     return shown.strongest.tracking_id + size
 
 
-def lesion_label(shown: LesionView, version: int) -> str:
+def lesion_label(shown: LesionView) -> str:
     """What a viewer writes beside a lesion. It may go on showing those of an earlier version."""
-    return f"v{version} {name_and_size(shown)}, suspicion {shown.strongest.finding.score:.2f}"
+    mark = shown.strongest
+    return f"v{mark.version} {name_and_size(shown)}, suspicion {mark.finding.score:.2f}"
 
 
-def mark_comment(mark: Mark, version: int) -> str:
+def mark_comment(mark: Mark) -> str:
     """A mark's line in a viewer's list, which may show only its start."""
     return (
-        f"v{version} {mark.tracking_id} on {mark.view.label}, suspicion {mark.finding.score:.2f} "
-        f"(research use only); {lesion_description(mark.lesion)}"
+        f"v{mark.version} {mark.tracking_id} on {mark.view.label}, "
+        f"suspicion {mark.finding.score:.2f} (research use only); {lesion_description(mark.lesion)}"
     )
 
 

@@ -90,6 +90,27 @@ def test_the_report_ties_marks_to_their_lesions_and_measures_them(pipeline, anal
     assert {each.value.value for each in groups[0].get_qualitative_evaluations()} >= {"MASS"}
 
 
+def test_a_new_version_shares_no_tracking_uid_with_the_old(pipeline, analysis):
+    reports = (parsed(pipeline.build(analysis, [OutputKind.SR], n)[0]) for n in (1, 2))
+    old, new = ({each.UID for each in named(report, "112040")} for report in reports)
+    assert len(old | new) == 14
+
+
+def test_a_lesions_label_points_at_its_box_from_the_edge_of_the_breast(pipeline, analysis):
+    (report,) = build(pipeline, analysis, OutputKind.SR)
+    arrows = {}
+    for label in named(report, "VIEWER_LABEL"):
+        _, comment, arrow = label.ContentSequence
+        uid = arrow.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+        arrows[uid, comment.TextValue.split(",")[0]] = arrow.GraphicData
+    for view in analysis.views:
+        frame = view.image.maps.frame
+        for mark in view.result.marks:
+            expected = [*mark.box[:2], frame.left + frame.width, mark.box[1]]
+            arrow = arrows[view.result.recombined_uid, f"v3 Lesion {mark.lesion}"]
+            assert arrow == pytest.approx(expected)
+
+
 def test_the_cad_report_has_one_feature_per_lesion(pipeline, analysis):
     (report,) = build(pipeline, analysis, OutputKind.CAD_SR)
     result = analysis.result

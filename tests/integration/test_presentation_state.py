@@ -10,7 +10,7 @@ from pydicom.uid import ImplicitVRLittleEndian
 from cemnode.phantom.study import write_study
 from cemnode.reports.kinds import OutputKind
 from tests.support import validators
-from tests.support.images import changed, item, with_pixels
+from tests.support.images import changed, item, parsed, with_pixels
 
 NO_WINDOW = dict.fromkeys(
     ("WindowCenter", "WindowWidth", "WindowCenterWidthExplanation", "VOILUTFunction")
@@ -112,6 +112,16 @@ def test_the_state_shows_the_image_as_it_is_meant(states, study, tmp_path, form)
         if form not in MISREAD_BY_DCMTK:
             assert np.abs(shown - rendered(image)).max() <= 2
         assert validators.dciodvfy(state) == validators.dcmpschk(state) == []
+
+
+def test_the_notes_lie_in_the_air_however_the_breast_is_stored(analyse, pipeline, study):
+    mirrored = with_pixels(study[8], study[8].pixel_array[:, ::-1], PatientOrientation=["P", "R"])
+    corners = []
+    for image in (study[8], mirrored):
+        (state,) = map(parsed, pipeline.build(analyse(image), [OutputKind.GSPS]))
+        (note,) = state.GraphicAnnotationSequence[1].TextObjectSequence
+        corners.append(note.BoundingBoxTopLeftHandCorner[0])
+    assert corners[1] < 0.1 < 0.6 < corners[0]
 
 
 def test_a_partner_with_a_broken_table_still_gets_its_marks(states, study, tmp_path):

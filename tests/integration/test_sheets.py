@@ -136,16 +136,20 @@ def test_a_decoder_that_dies_on_close_ups_costs_no_sheet(analyse, pipeline, stud
     assert len(pipeline.build(analysis, HEATMAP)) == 2
 
 
+def bpe_map(view):
+    return enhancement_map(view.image.maps.bpe, view.result.bpe, view.image.maps.picture)
+
+
 @pytest.mark.parametrize("level", ["moderate", "marked"])
 def test_the_bpe_map_lies_on_the_enhancement_and_spares_fat_and_skin(analyse, level):
     plain = replace(SMALL, lesions=(), roles=(REC,), positions=SMALL.positions[3:])
     enhanced = replace(plain, bpe=level)
     (view,) = analyse(*simulate_study(enhanced)).views
-    drawn = enhancement_map(view.bpe_maps, view.bpe, view.picture)
+    drawn = bpe_map(view)
     one, other = (each.anatomy(plain.positions[0]) for each in (enhanced, plain))
 
     def like_the_map(field):
-        cropped = view.frame.crop(cv2.resize(field, plain.shape[::-1]))
+        cropped = view.image.maps.frame.crop(cv2.resize(field, plain.shape[::-1]))
         return cv2.resize(cropped, drawn.shape[::-1], interpolation=cv2.INTER_AREA)
 
     added = like_the_map(one.recombined - other.recombined)
@@ -156,4 +160,4 @@ def test_the_bpe_map_lies_on_the_enhancement_and_spares_fat_and_skin(analyse, le
 
 def test_the_bpe_map_of_a_minimal_breast_is_quiet(analyse, study):
     (view,) = analyse(study[2]).views
-    assert enhancement_map(view.bpe_maps, view.bpe, view.picture).max() < 0.1
+    assert bpe_map(view).max() < 0.1

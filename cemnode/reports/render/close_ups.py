@@ -24,7 +24,7 @@ def frames_around_marks(view: ViewAnalysis) -> list[Frame]:
         size = np.rint(field_mm / spacing).clip(1, matrix)
         corner = np.rint((start + end - size) / 2).clip(0, matrix - size)
         left, top, width, height = map(int, (*corner, *size))
-        frames.append(Frame(left, top, width, height, view.frame.orientation))
+        frames.append(Frame(left, top, width, height, view.image.maps.frame.orientation))
     return frames
 
 

@@ -59,12 +59,10 @@ class Panel:
 
     def __init__(self, view: ViewAnalysis, scale: float) -> None:
         rows, columns = (max(1, int(side * scale)) for side in view.extent_mm)
-        self._place = _Place(view.frame, (columns, rows), view.result.laterality == "R")
-        is_much_larger = len(view.picture) > 2 * rows
-        grey = self._place.hung(
-            view.picture, cv2.INTER_AREA if is_much_larger else cv2.INTER_LINEAR
-        )
-        self._grey = cv2.LUT(grey, DISPLAY_GREYS)
+        maps = view.image.maps
+        self._place = _Place(maps.frame, (columns, rows), view.result.laterality == "R")
+        interpolation = cv2.INTER_AREA if len(maps.picture) > 2 * rows else cv2.INTER_LINEAR
+        self._grey = cv2.LUT(self._place.hung(maps.picture, interpolation), DISPLAY_GREYS)
 
     def drawn(
         self,

@@ -27,7 +27,8 @@ def view_sheet(report: Report, view: ViewAnalysis) -> Block:
     result = view.result
     panel = Panel(view, scale_to_fit([view], BREAST))
     lesion_heats = [(view.benign_heat, BLUE), (view.malignant_heat, RED)]
-    bpe_heats = [(enhancement_map(view.bpe_maps, view.bpe, view.picture), VIOLET)]
+    enhancement = enhancement_map(view.image.maps.bpe, result.bpe, view.image.maps.picture)
+    bpe_heats = [(enhancement, VIOLET)]
     columns = []
     height = 0
     for title, lesions, heats in (

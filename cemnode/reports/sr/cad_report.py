@@ -34,6 +34,7 @@ from cemnode.study.header import PRODUCT
 # CID 6014 has no term for enhancement. This is its code for a mass-like spot in one image.
 DENSITY = sct("129793001", "Mammography breast density")
 MASS = sct("129788004", "Mammographic breast mass")  # for composite features only
+LONG_AXIS = sct(codes.LONG_AXIS.value, "Long Axis")  # as validators of TID 1400 spell it
 NONE_SUCCEEDED = dcm("111245", "No algorithms succeeded; without findings")
 MUST_SHOW = dcm("111150", "Presentation Required: Rendering device is expected to present")
 
@@ -170,7 +171,7 @@ def _finding(report: Report, mark: Mark, relationship: Relationship) -> Dataset:
         located(dcm("111041", "Outline"), "POLYLINE", _one_outline(mark)),
     ]
     if (diameter := mark.finding.diameter_mm) is not None:
-        children.append(items.number(codes.LONG_AXIS, diameter, codes.MILLIMETER, PROPERTY))
+        children.append(items.number(LONG_AXIS, diameter, codes.MILLIMETER, PROPERTY))
     finding = items.code(dcm("111059", "Single Image Finding"), DENSITY, relationship)
     return node(finding, children)
 

@@ -119,7 +119,7 @@ def _mark_group(report: Report, mark: Mark) -> Dataset:
     for (number,), line in measurements:
         if line is not None:
             number.ContentSequence = [sr.CoordinatesForMeasurement("POLYLINE", line, image)]
-    label = wording.mark_comment(mark, report.version)
+    label = wording.mark_comment(mark)
     return node(group, [*group.ContentSequence, items.text(codes.COMMENT, label, CONTAINS)])
 
 

@@ -26,23 +26,23 @@ LINE = 0.05  # the height of a line of text, as a share of an image that fills a
 def build(report: Report) -> Iterator[Dataset]:
     """The labels of a report that has marks.
 
-    OHIF opens the image of the last one, so the statements come last, on the strongest mark's.
+    OHIF writes a label to the right of its arrow, or to the left where there is no room. So a
+    lesion's arrow runs along the top of its box to the breast's right edge, and no label covers
+    its lesion. OHIF opens the image of the last arrow, so the statements come last, on the
+    strongest mark's.
     """
-    for shown in (each for view in report.result.views for each in report.lesions_on(view)):
-        image = report.sources[shown.strongest.view.recombined_uid]
-        x, top, _, bottom = shown.box
-        rows, _ = image.shape
-        length = 1.5 * LINE * rows
-        tip, tail = (top, top - length) if top > 2 * length else (bottom, bottom + length)
-        points = np.array([(x, tip), (x, min(tail, rows))])
-        yield _arrow(image, points, wording.lesion_label(shown, report.version))
+    for view in report.result.views:
+        frame = report.frame_of(view)
+        for shown in report.lesions_on(view):
+            left, top, _, _ = shown.box
+            points = np.array([(left, top), (frame.left + frame.width, top)])
+            yield _arrow(report.sources[view.recombined_uid], points, wording.lesion_label(shown))
 
     strongest = report.marks[0].view
     image = report.sources[strongest.recombined_uid]
     rows, columns = image.shape
-    # The lower corner away from the chest wall is mostly air. Text runs to the right of its arrow.
-    (frame,) = (view.frame for view in report.views if view.result.label == strongest.label)
-    left = 0 if frame.orientation.mirror else 0.55 * columns
+    # The lower corner away from the chest wall is mostly air.
+    left = 0 if report.frame_of(strongest).orientation.mirror else 0.55 * columns
     notes = wording.beside_marks(report.result)
     for line, note in enumerate(notes, -len(notes)):
         y = (1 + line * LINE) * rows
