@@ -15,8 +15,19 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.previous_release import BEFORE, NOW, releases
-from benchmarks.timing import fresh, heading, medians, push, row, timed, unit_images, watched_node
+from benchmarks.timing import (
+    BEFORE,
+    NOW,
+    fresh,
+    heading,
+    medians,
+    push,
+    releases,
+    row,
+    timed,
+    unit_images,
+    watched_node,
+)
 from benchmarks.traffic import Studies, megabytes
 from cemnode.analysis.bundle import released_bundle
 from tests.support.peers import free_port, orthanc, serve, write_config

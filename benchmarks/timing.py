@@ -1,5 +1,6 @@
 """What the speed benchmarks share."""
 
+import compileall
 import itertools
 import os
 import re
@@ -12,8 +13,19 @@ from cemnode.phantom.anatomy import Lesion
 from cemnode.phantom.study import Phantom, simulate_study
 from tests.support.images import LE, REC
 from tests.support.peers import free_port, serve, storescp, storescu, write_config
+from tests.support.previous_release import ROOT, running_from, unpack_release
 
+NOW, BEFORE = "Now", "0.3.1"
 _numbers = itertools.count(1)
+
+
+def releases(folder):
+    """By name, the words that make a command run that release, with its source compiled."""
+    trees = {NOW: ROOT, BEFORE: unpack_release(folder)}
+    for tree in trees.values():
+        for package in ("cemnode", "training"):
+            compileall.compile_dir(tree / package, quiet=1)
+    return {name: running_from(tree) for name, tree in trees.items()}
 
 
 def unit_images(shape=(2850, 2394), seed=5):

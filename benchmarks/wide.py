@@ -20,8 +20,18 @@ import urllib3
 from pydicom import dcmread
 from sqlalchemy import insert
 
-from benchmarks.previous_release import BEFORE, NOW, releases
-from benchmarks.timing import fresh, heading, medians, row, timed, unit_images, watched_node
+from benchmarks.timing import (
+    BEFORE,
+    NOW,
+    fresh,
+    heading,
+    medians,
+    releases,
+    row,
+    timed,
+    unit_images,
+    watched_node,
+)
 from benchmarks.traffic import Studies, peak_megabytes
 from cemnode.config import read_config
 from cemnode.phantom.study import write_study
