@@ -15,7 +15,9 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
+from cemnode.analysis.findings import mass_score
 from cemnode.analysis.findings.outlines import longest_axis
 from cemnode.analysis.lesions import describe, place
 from cemnode.analysis.lesions.joining import join, may_be_same
@@ -43,6 +45,7 @@ class MarkedView:
     projection: Projection
     marks: list[Finding]
     on_largest: list[Finding]  # the marks that find the largest true lesion
+    measurements: np.ndarray | None  # from which the first of those gets its mass score
 
     @property
     def case(self):
@@ -54,12 +57,15 @@ class MarkedView:
         return self.projection.frame.boxes_from_stored(self.detection.lesions[0])[0, ::2].mean()
 
 
-def marked_views(dataset, detections, sizes_file):
-    """The detections that have a mark and a known size."""
-    with sizes_file.open() as table:
-        sizes = {r["image"]: (int(r["rows"]), int(r["columns"])) for r in csv.DictReader(table)}
+def marked_views(dataset, sizes_file):
+    """The views of the released detector's table that have a mark and a known size."""
+    bundle = Models.read().detector
+    manifest = bundle.manifest
+    table = detections_from_table((bundle.folder / TABLE_FILE).read_text(), dataset)
+    with sizes_file.open() as file:
+        sizes = {r["image"]: (int(r["rows"]), int(r["columns"])) for r in csv.DictReader(file)}
     views = []
-    for each in detections:
+    for raw, each in zip(table, DetectorValidation(manifest, table).detections, strict=True):
         if each.case.name not in sizes or not each.marks.any() or not len(each.lesions):
             continue
         size = np.array(sizes[each.case.name])
@@ -68,21 +74,28 @@ def marked_views(dataset, detections, sizes_file):
         position = Position(each.case.side, each.case.view)
         nipple = find_nipple(picture, position.is_from_above)
         spacing = tuple(size * ORIGINAL_SPACING_MM / each.shape)
-        marks = {n: _mark(each, n) for n in np.flatnonzero(each.marks)}
-        on_largest = [mark for n, mark in marks.items() if each.overlaps[0, n] >= MIN_IOU]
+        shapes = {
+            n: (list(map(breast.frame.points_from_stored, each.outlines[n])), score)
+            for n, score in enumerate(manifest.calibration.apply(raw.scores))
+            if each.marks[n]
+        }
+        marks = {n: _mark(each, n, *shape, manifest.threshold) for n, shape in shapes.items()}
+        hits = [n for n in marks if each.overlaps[0, n] >= MIN_IOU]
+        measured = mass_score.measurements(*shapes[hits[0]], manifest.threshold) if hits else None
         projection = Projection(position, breast.frame, nipple, spacing, knows_top=True)
-        views.append(MarkedView(each, projection, list(marks.values()), on_largest))
+        views.append(
+            MarkedView(each, projection, [*marks.values()], [marks[n] for n in hits], measured)
+        )
     return views
 
 
-def _mark(detection, number):
-    described = detection.descriptors[number] if detection.descriptors else {}
+def _mark(detection, number, outline, view_score, threshold):
     return Finding(
         box=detection.boxes[number].tolist(),
         score=detection.scores[number],
         reported=True,
         outline=[polygon.tolist() for polygon in detection.outlines[number]] or None,
-        mass_score=described.get("mass"),
+        mass_score=mass_score.from_outline(outline, view_score, threshold),
     )
 
 
@@ -150,11 +163,12 @@ def _true_diameter_mm(view):
     return math.dist(*longest_axis([np.multiply(outline, pixel) for outline in outlines]))
 
 
-def released_views(dataset, sizes_file):
-    """The marked views of the released detector's table."""
-    bundle = Models.read().detector
-    raw = detections_from_table((bundle.folder / TABLE_FILE).read_text(), dataset)
-    return marked_views(dataset, DetectorValidation(bundle.manifest, raw).detections, sizes_file)
+def mass_weights(views):
+    """The weights of the mass score that fit the radiologists' types best."""
+    typed = [view for view in views if view.on_largest and view.case.lesion_type]
+    is_mass = [view.case.lesion_type == "mass" for view in typed]
+    model = LogisticRegression(C=10).fit([view.measurements[:-1] for view in typed], is_mass)
+    return np.append(model.coef_, model.intercept_)
 
 
 def report(views):
@@ -166,7 +180,9 @@ def report(views):
 
 
 if __name__ == "__main__":
-    everything = released_views(CaseSet.load(Path(sys.argv[1])), Path(sys.argv[2]))
+    everything = marked_views(CaseSet.load(Path(sys.argv[1])), Path(sys.argv[2]))
+    tuning = [view for view in everything if view.case.fold in FOLDS["Folds 1 to 3"]]
+    print("Weights of the mass score:", mass_weights(tuning).round(2).tolist())
     for title, folds in FOLDS.items():
         print(title)
         report([view for view in everything if view.case.fold in folds])

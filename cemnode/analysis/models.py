@@ -8,6 +8,7 @@ import numpy as np
 
 from cemnode.analysis import bpe, findings
 from cemnode.analysis.bundle import Bundle, released_bundle
+from cemnode.analysis.findings import mass_score
 from cemnode.analysis.findings.fusion import Scores, fuse
 from cemnode.analysis.findings.heat import Heat
 from cemnode.analysis.findings.outlines import measure
@@ -110,14 +111,16 @@ def _finding(raw: findings.RawFinding, manifest: DetectorManifest, breast: Breas
     if raw.outline:
         stored = [breast.frame.points_to_stored(polygon) for polygon in raw.outline]
         measured = measure(stored, breast.spacing_mm)
-    mass_score = raw.descriptors.get(MASS_DESCRIPTOR)
+    mass = raw.descriptors.get(MASS_DESCRIPTOR)
+    if mass is None and raw.outline:
+        mass = mass_score.from_outline(raw.outline, score, manifest.threshold)
     return Finding(
         box=(x0, y0, x1, y1),
         score=score,
         view_score=score,
         reported=score >= manifest.threshold,
         size_mm=size,
-        mass_score=mass_score and round(mass_score, 3),
+        mass_score=mass and round(mass, 3),
         **measured,
     )
 

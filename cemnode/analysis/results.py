@@ -98,7 +98,7 @@ class Finding(_Result):
     outline: tuple[Polygon, ...] | None = None  # of a mark, if the detector draws outlines
     long_axis: tuple[Point, Point] | None = None  # the two points of the outline furthest apart
     diameter_mm: float | None = None  # the length of `long_axis`
-    mass_score: float | None = None  # from 0 (non-mass) to 1 (mass), if the detector tells
+    mass_score: float | None = None  # from 0 (non-mass) to 1 (mass)
     lesion: int | None = None  # the number of a mark's lesion
 
 

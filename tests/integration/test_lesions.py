@@ -50,7 +50,7 @@ def test_a_mass_is_one_lesion_in_its_quadrant_however_it_is_stored(analyse, side
     (lesion,) = result.lesions
     assert (lesion.number, lesion.laterality, lesion.quadrant) == (1, side, quadrant)
     assert lesion.views == (f"{side} CC", f"{side} MLO")
-    assert lesion.depth == "middle"
+    assert (lesion.depth, lesion.type) == ("middle", "mass")
     assert lesion.score == result.score == result.breasts[side].score
     assert result.breasts[side].lesion_count == 1
     assert [mark.lesion for view in result.views for mark in view.marks] == [1, 1]

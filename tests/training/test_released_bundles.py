@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks import lesions
+from cemnode.analysis.findings import mass_score
 from cemnode.analysis.models import Models
 from cemtrain.data.cdd_cesm import TABLES, import_cdd_cesm
 from cemtrain.evaluate.detector import roc
@@ -17,9 +19,13 @@ PARTNERS = 10  # other patients' breasts of each kind, for every cancer
 
 
 @pytest.fixture(scope="module")
-def validation(shared, tmp_path_factory):
+def dataset(shared, tmp_path_factory):
     labels = TABLES / "folds.csv", TABLES / "bpe-model-labelled.csv"
-    dataset, _ = import_cdd_cesm(shared / "cdd-cesm", tmp_path_factory.mktemp("public"), *labels)
+    return import_cdd_cesm(shared / "cdd-cesm", tmp_path_factory.mktemp("public"), *labels)[0]
+
+
+@pytest.fixture(scope="module")
+def validation(dataset):
     bundle = Models.read().detector
     table = (bundle.folder / TABLE_FILE).read_text()
     return DetectorValidation(bundle.manifest, detections_from_table(table, dataset))
@@ -59,3 +65,13 @@ def test_cancers_are_marked_as_often_beside_a_cancer_as_beside_a_healthy_breast(
 
     assert len(cancers) == 147
     assert sensitivity(cancers) == sensitivity(healthy) > 0.85
+
+
+def test_real_marks_are_joined_and_typed_as_the_manual_says(dataset, shared):
+    views = lesions.marked_views(dataset, shared / "cdd-cesm" / "original-sizes.csv")
+    figures = {name: np.mean(values) for name, values in lesions.figures(views).items()}
+    assert figures["Its strongest marks are joined"] >= 0.9
+    assert figures["Other patients', a third or more apart, are joined"] <= 0.2
+    assert figures['"mass" is right'] >= 0.8
+    tuning = [view for view in views if view.case.fold in lesions.FOLDS["Folds 1 to 3"]]
+    assert lesions.mass_weights(tuning) == pytest.approx(mass_score.WEIGHTS, abs=0.05)

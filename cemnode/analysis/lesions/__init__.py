@@ -12,9 +12,9 @@ from cemnode.analysis.view import ViewAnalysis
 from cemnode.imaging.frame import Orientation
 
 MOST_UNLIKE = 3  # marks whose sizes differ by more than this factor may well be two lesions
-# A lesion whose mass score lies between these gets no type.
-NON_MASS_BELOW = 0.5
-MASS_ABOVE = 0.6
+# A lesion whose mass score lies between these gets no type. Two in three lesions are masses.
+NON_MASS_BELOW = 0.55
+MASS_ABOVE = 0.75
 
 
 def find_lesions(views: Sequence[ViewAnalysis]) -> tuple[list[ViewAnalysis], list[Lesion]]:
