@@ -25,17 +25,22 @@ TERMS = {
         microinvasive DCIS|DCIS with microinvasion|LCIS with micro-invasion|DCIS, no invasion|TNBC|
         metastatic carcinoma|lymph node metastasis|pleomorphic ILC|residual DCIS|
         invasive carcinoma with lobular features, pT1c N0|IDC, not otherwise specified|
-        encapsulated papillary carcinoma|ductal and lobular carcinoma in situ|IDC HR+ HER2 3+""",
+        encapsulated papillary carcinoma|ductal and lobular carcinoma in situ|IDC HR+ HER2 3+|
+        D.C.I.S.|in situ carcinoma|non-invasive ductal carcinoma|IDC with DCIS component|
+        invasive carcinoma of no special type (ductal)|IDC, lymph node negative, margins clear|
+        ILC, nodes positive""",
     "benign": """Fibroadenoma|B2|No evidence of malignancy.|negative for malignancy|not malignant|
         non-malignant|benign breast tissue|Fibrocystic changes, no atypia or malignancy|negative|
         no atypia, DCIS or invasive carcinoma; fibrosis|usual ductal hyperplasia|no cancer|PASH|
         hyperplasia without atypia|benign phyllodes tumor|negative for atypia and malignancy|
         No malignant cells seen|cysts|fat necrosis|benign (B2)|no malignancy, fibroadenoma|
         tubular adenoma|complex fibroadenoma|fibrocystic disease|chronic mastitis|scar tissue|
-        benign lymph node|benign fibroadipose tissue, concordant|apocrine cyst|no recurrence""",
+        benign lymph node|benign fibroadipose tissue, concordant|apocrine cyst|no recurrence|
+        benign biopsy|post-surgical changes""",
     "high_risk": """ADH|LCIS|Lobular carcinoma in situ|atypical ductal hyperplasia|B3|radial scar|
         papilloma with atypia|high-risk lesion|ADH, no malignancy|8520/2|intraductal papilloma|
-        lobular ca in situ|breast lobular carcinoma in situ|classic LCIS|sclerosing papilloma""",
+        lobular ca in situ|breast lobular carcinoma in situ|classic LCIS|sclerosing papilloma|
+        in situ lobular carcinoma|L.C.I.S""",
     "inconclusive": """B4|B1|suspicious for malignancy|pending|inadequate|lost to follow-up|unknown|
         no evidence of malignancy (B1)""",
     "normal": "Normal|no findings|normal breast tissue",
@@ -45,7 +50,8 @@ TERMS = {
         benign, discordant|left IDC|IDC, no malignancy|ER positive|grade 2|malignancy (-)|
         benign Ca++|high risk of cancer|suspicious of DCIS|cyst, no atypia (DCIS)|ca|
         benign ductal Ca++|cyst breast ca. 12 mm|no metastasis|no residual DCIS|recurrence|
-        pleomorphic lobular carcinoma in situ|fibroadipose tissue|no microinvasion|""",
+        pleomorphic lobular carcinoma in situ|fibroadipose tissue|no microinvasion|
+        lymph node negative|margins clear|biopsy|ductal|no biopsy|""",
 }
 
 

@@ -41,6 +41,7 @@ _SPELLINGS = {
     rf"\b({_TYPE}) ca\b(?! plus|(?: ;)? \d)": r"\1 carcinoma",
     r"\bca(?= in situ|(?: of)?(?: the)? breast$)": "carcinoma",
     r"\badeno ?ca\b": "adenocarcinoma",
+    rf"\b(?:in situ|non ?invasive) ((?:{_TYPE} )*(?:carcinoma|cancer))": r"\1 in situ",
     r"(?<!ductal and )\blobular (?:carcinoma|cancer) in situ": "lcis",
     "not otherwise specified": "nos",
 }
@@ -63,7 +64,7 @@ _TERMS = {
         f"(?:{_SPREADING} )?(?:{_TYPE} (?:and )?){{0,3}}"
         "(?:(?:(?:adeno)?carcinoma|cancer)(?: in situ)?|idc|ilc|imc|dcis|nst|tnbc)|"
         "(?:invasive|infiltrating) (?:ductal|lobular)|(?:of )?no special type|"
-        "(?:micro ?|lymphovascular )?invasion|lvi|metastas[ie]s|"
+        "(?:micro ?|lymphovascular )?invasion|lvi|metastas[ie]s|(?:lymph )?nodes? positive|"
         "malignant phyllodes|malignan(?:t|cy|cies)|paget(?: s|s)?(?: disease)?|(?:angio)?sarcoma|"
         "lymphoma|b5[a-d]?|c5|c50(?:[.]\\d+)?|d05[.]1\\d?|[89]\\d{3}/3|8500/2"
     ),
@@ -73,7 +74,8 @@ _TERMS = {
         "(?:(?:tubular|lactating|lactational|ductal|nipple|apocrine) )?adenoma|"
         "fibro ?cystic(?: disease)?|fcc|(?:apocrine |oil |epiderm(?:al|oid) (?:inclusion )?)?cyst|"
         "(?:sclerosing |blunt duct |fibro)?adenosis|fibrosis|fat necrosis|pash|scar|granuloma|"
-        "lactational change|foreign body reaction|gyna?ecomastia|myofibroblastoma|angiolipoma|"
+        "(?:lactational|post ?(?:surgical|operative|biopsy)) change|"
+        "foreign body reaction|gyna?ecomastia|myofibroblastoma|angiolipoma|"
         "pseudoangiomatous stromal hyperplasia|(?:usual )?(?:ductal |epithelial )?hyperplasia|udh|"
         "columnar cell|apocrine (?:metaplasia|change)|abscess|"
         "(?:granulomatous |periductal |plasma cell )?(?:mastitis|inflammation)|"
@@ -101,8 +103,10 @@ _DETAIL = re.compile(
     "(?:(?:nuclear |nottingham |histologic(?:al)? )?grade (?:[123]|i{1,3})(?:/3| of 3)?|g[123]|"
     "(?:low|intermediate|high)(?: nuclear)? grade|p?t(?:is|1mi|[1-4][a-d]?)|p?n[0-3x]|"
     "(?:ductal|lobular|mucinous|(?:micro)?papillary|medullary|apocrine) (?:feature|type)s?|"
-    "classic(?:al)?|residual|recurrent|acute|chronic|florid|concordant|lymph nodes?|"
-    "fibro(?:adipose|fatty|glandular)|"
+    "classic(?:al)?|residual|recurrent|acute|chronic|florid|concordant|component|ductal|"
+    "(?:lymph )?nodes? neg(?:ative)?|lymph nodes?|fibro(?:adipose|fatty|glandular)|"
+    "(?:core )?biopsy|"
+    "margins? (?:clear|free|involved|neg(?:ative)?)|(?:clear|free|involved) margins?|"
     "(?:well|moderately|poorly) differentiated|triple negative|luminal [ab]|"
     "(?:er|pg?r|hr|her ?2|ki ?67)(?: (?:pos(?:itive)?|neg(?:ative)?|\\d+))?|"
     "\\d+(?:[.]\\d+)? ?[mc]m|"
@@ -181,6 +185,7 @@ def _clause(text: str) -> _Clause | None:
 def _spaced(text: str) -> str:
     """Lower case, with single spaces between words and signs, and full stops as semicolons."""
     text = re.sub(r"\binv\b\.?", "invasive ", text.casefold().strip(" ."))
+    text = re.sub(r"\b(?:[a-z]\.){2,}[a-z]\b", lambda dotted: dotted[0].replace(".", ""), text)
     text = re.sub(r"\.(?!\d)|\n", ";", text)
     text = re.sub(r"\b(er|pg?r|hr|her-?2) ?\(?[+-]", r"\1 ", text)
     text = re.sub(r"\(-\)|-$", " not", text)  # as in "malignancy (-)"
