@@ -24,6 +24,7 @@ from cemnode.net.inbox import Peer
 from cemnode.pipeline import tasks
 from cemnode.pipeline.files import ImageFile
 from cemnode.pipeline.study import Pipeline
+from cemnode.pipeline.worker_main import outcome
 from cemnode.service.courier import Courier
 from cemnode.service.evaluation.keeper import Keeper
 from cemnode.service.intake import Intake
@@ -55,7 +56,8 @@ class InLine(tasks.WorkerState):
 
     def submit(self, task, *arguments):
         future = Future()
-        future.set_result(task(self, *arguments))
+        succeeded, answer = outcome(partial(task, self, *arguments))
+        (future.set_result if succeeded else future.set_exception)(answer)
         return future
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from cemnode.analysis.results import StudyResult
 from cemnode.config import Config
@@ -74,10 +75,14 @@ class Issuer:
     def _issue(self, candidate: Candidate) -> None:
         analysis = candidate.analysis
         version = self._new_version(candidate.subject, candidate.inputs, analysis.result)
-        kinds = self.config.outputs
-        job = self.pipeline.build_job(analysis, kinds, version.number, self._predecessors())
-        future = self.pipeline.workers.submit(spooling.spool_result, self.spool, job)
-        spooled, self.failures = future.result()
+        spooled, self.failures = self.pipeline.build_with(
+            partial(spooling.spool_result, spool=self.spool),
+            analysis,
+            self.config.outputs,
+            version.number,
+            self._predecessors(),
+            discard=lambda each: self.spool.remove(each[1].name),
+        )
         version.unbuilt = "; ".join(map(str, self.failures)) or None
         outputs = self._add(version, spooled)
         for to in self.config.destinations:

@@ -14,7 +14,7 @@ Spooled = list[tuple[Issued, StoredFile]]
 
 
 def spool_result(
-    state: WorkerState, spool: Spool, job: BuildJob
+    state: WorkerState, job: BuildJob, spool: Spool
 ) -> tuple[Spooled, list[OutputFailure]]:
     """The outputs of a result, and the kinds that failed. Raises `StorageFault`, as all here do."""
     failures: list[OutputFailure] = []
