@@ -112,7 +112,9 @@ _NO_READER = re.compile(
     r"[a-z]|\d+|consensus|final|majority|mean|median|average|max|min|overall|prior|previous|old|"
     "baseline|pre|post|before|after|next|follow|early|late|delayed|ai|model|auto|predicted|"
     "prediction|cemnode|mri?|le|rec|ces?m|contralateral|ipsilateral|other|affected|healthy|li|re|"
-    "dx|sx"
+    r"dx|sx|sin|dex|lft|rgt|rht|izq|der|dcha|dir|esq|linke[rs]?|rechte[rs]?|linker\w+|rechter\w+|"
+    r"index|target|normal|dominant|worst|highest|bilateral|both|oblique|cranio\w+|medio\w+|"
+    r"a?symmetr\w+|noise|artefacts?|artifacts?|quality|extent|intensity|pattern|report\w*"
 )
 
 
@@ -180,7 +182,9 @@ def _is_reader(name: str, cells: Sequence[str]) -> bool:
     if _NUMBERED_READER.fullmatch(name):
         return True
     are_grades = all(cell.casefold() in BPE_LEVELS for cell in cells)
-    return are_grades and not any(map(_NO_READER.fullmatch, name.split()))
+    # Of several words, one may be a side in a language that is not known here.
+    name = re.sub(f"^(?:{_READER_TITLE}|dr )", "", name)
+    return are_grades and " " not in name and not _NO_READER.fullmatch(name)
 
 
 def _without_position(heading: str) -> tuple[Column, str]:
