@@ -25,19 +25,20 @@ class ViewMaps:
     @classmethod
     def of(cls, view: ViewAnalysis) -> "ViewMaps":
         """The maps of an analysed view, at the size of its picture."""
-        frame = view.frame
+        maps = view.image.maps
+        frame = maps.frame
 
         def as_stored(plane: Array) -> Array:
-            resized = np.asarray(cv2.resize(plane, view.picture.shape[::-1]), np.float32)
+            resized = np.asarray(cv2.resize(plane, maps.picture.shape[::-1]), np.float32)
             return np.ascontiguousarray(frame.orientation.undo(resized))
 
         return cls(
             view.result,
             (frame.left, frame.top, frame.left + frame.width, frame.top + frame.height),
-            np.ascontiguousarray(frame.orientation.undo(view.picture)),
+            np.ascontiguousarray(frame.orientation.undo(maps.picture)),
             as_stored(view.malignant_heat),
             as_stored(view.benign_heat),
-            np.dstack([as_stored(plane) for plane in np.moveaxis(view.bpe_maps, -1, 0)]),
+            np.dstack([as_stored(plane) for plane in np.moveaxis(maps.bpe, -1, 0)]),
         )
 
 

@@ -47,21 +47,6 @@ class ViewAnalysis:
     image: ImageAnalysis
 
     @property
-    def bpe(self) -> Bpe:
-        """The grade of this view."""
-        return self.result.bpe
-
-    @property
-    def frame(self) -> Frame:
-        """The breast's place in the stored matrix."""
-        return self.image.maps.frame
-
-    @property
-    def picture(self) -> Picture:
-        """The breast in grey, at the size of a capture."""
-        return self.image.maps.picture
-
-    @property
     def malignant_heat(self) -> Array:
         """The suspicion of malignancy, scaled so that its peak follows the fused score."""
         alone = max((finding.score for finding in self.image.findings), default=0)
@@ -74,14 +59,9 @@ class ViewAnalysis:
         return _mean(self.image.maps.benign)
 
     @property
-    def bpe_maps(self) -> Array:
-        """The class activation maps, by row, column and grade."""
-        return self.image.maps.bpe
-
-    @property
     def extent_mm(self) -> tuple[float, float]:
         """The height and width of the breast as hung."""
-        return _extent_mm(self.frame, self.view.recombined)
+        return _extent_mm(self.image.maps.frame, self.view.recombined)
 
 
 def picture_of(breast: BreastCrop, header: Header) -> Picture:

@@ -138,7 +138,8 @@ def test_air_as_grey_as_tissue(analyse, study, air):
     whole = analyse(linear(study[8], grey))
     analysis = analyse(linear(study[8], np.where(grey, grey, air)))
     plain, view = only_view(whole), only_view(analysis)
-    assert analysis.views[0].frame.width == pytest.approx(whole.views[0].frame.width, abs=2)
+    frames = [each.views[0].image.maps.frame for each in (analysis, whole)]
+    assert frames[0].width == pytest.approx(frames[1].width, abs=2)
     assert view.score == pytest.approx(plain.score, abs=TOLERANCE)
     assert view.findings[0].box == pytest.approx(plain.findings[0].box, abs=5)
 
