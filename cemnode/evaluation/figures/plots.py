@@ -15,6 +15,7 @@ from cemnode.evaluation.intervals import Estimate, in_words
 from cemnode.evaluation.svg import LINE_HEIGHT, Axes, Canvas
 
 _FIFTHS = {step / 5: f"{step / 5:g}" for step in range(6)}
+_CAP = 0.012  # shows where an interval ends, even if it runs along the curve
 _ROW = 24
 _LONGEST_NAME = 34
 _BOX = 230  # the width of a stage of the flow
@@ -136,8 +137,12 @@ def _place(figures: Mapping[str, Any]) -> svg.Point:
 
 def _threshold(axes: Axes, figures: Mapping[str, Any], colour: str) -> None:
     x, y = _place(figures)
-    axes.line([(1 - bound, y) for bound in figures["specificity"]["interval"]], colour)
-    axes.line([(x, bound) for bound in figures["sensitivity"]["interval"]], colour)
+    across = [(1 - bound, y) for bound in figures["specificity"]["interval"]]
+    up = [(x, bound) for bound in figures["sensitivity"]["interval"]]
+    for ends, cap in ((across, (0, _CAP)), (up, (_CAP, 0))):
+        axes.line(ends, colour)
+        for end in np.array(ends):
+            axes.line([end - cap, end + cap], colour)
     axes.canvas.dot(axes.at(x, y), colour, 5)
 
 

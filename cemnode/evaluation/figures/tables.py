@@ -170,12 +170,14 @@ def _outcomes(report: Report) -> Iterator[str | Table]:
 
 def _readers(report: Report) -> Iterator[str | Table]:
     readers = list(report["readers"].items())
-    if len(readers) > 1:
-        readers.append(("Most readers", report["majority"]))
-    yield (
+    rules = (
         "A reader's blind BI-RADS is positive if it is 0, or 4 and above. The node is judged on "
         "the same breasts as each reader."
     )
+    if len(readers) > 1:
+        readers.append(("Most readers", report["majority"]))
+        rules += ' "Most readers" is positive on a tie.'
+    yield rules
     yield Table(
         ["Breasts positive for", "Both", "The node only", "The reader only", "Neither"],
         [[name, *figures["suspicious"].values()] for name, figures in readers],
