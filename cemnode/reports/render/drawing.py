@@ -81,7 +81,7 @@ def tint(picture: Rgb, alpha: Picture, colour: Colour) -> None:
     part = picture[y : y + height, x : x + width]
     share = cv2.cvtColor(alpha[y : y + height, x : x + width], cv2.COLOR_GRAY2RGB)
     paint = np.tile(np.array(colour, np.uint8), (height, width, 1))
-    kept = cv2.multiply(part, ~share, scale=1 / 255)
+    kept = cv2.multiply(part, cv2.bitwise_not(share), scale=1 / 255)
     part[:] = cv2.add(kept, cv2.multiply(paint, share, scale=1 / 255))
 
 

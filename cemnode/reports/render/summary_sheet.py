@@ -46,7 +46,7 @@ def summary_sheet(report: Report) -> Block:
         height = max(int(scale * view.extent_mm[0]) for view in report.views)
     if len(starts) > 1:
         width += GUTTER  # keeps the columns in line
-    rows = []
+    rows: list[Block] = []
     for start in starts:
         cells = [_cell(report, each, scale, (width, height)) for each in hung[start:][:per_row]]
         rows += map(row, zip(*cells, strict=True))
