@@ -26,6 +26,7 @@ _ENVIRONMENT = {
     # glibc would give each image's buffers back to the system, and fault them in for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+    "MALLOC_ARENA_MAX": "1",  # or each thread would keep that much
 }
 
 

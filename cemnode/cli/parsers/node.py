@@ -86,11 +86,8 @@ def _add_patients(commands: Commands) -> None:
     command = add("export", "print a patient's records as JSON", "export_patient")
     command.add_argument("--out", type=Path, metavar="DIR", help="write them here, with the files")
     command = add("erase", "delete a patient, and discard what comes later", "erase_patient")
-    command.add_argument(
-        "--force",
-        action="store_true",
-        help="even with an unsent withdrawal, or under an ID that seems mistyped",
-    )
+    meaning = "even with an unsent withdrawal, or under an ID that seems mistyped"
+    command.add_argument("--force", action="store_true", help=meaning)
     _add_yes(command)
     add("lift", "accept an erased patient's objects again", "lift_erasure")
 
