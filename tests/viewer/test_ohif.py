@@ -26,6 +26,7 @@ BILATERAL = Phantom(
 )
 WINDOWS = {"width": 1366, "height": 680}, {"width": 1600, "height": 950}
 SHOWN_IMAGE = "cornerstone.getEnabledElements()[0].viewport.getCurrentImageId()"
+IS_RENDERED = "cornerstone.getEnabledElements()[0]?.viewport.viewportStatus == 'rendered'"
 DRAWN_BOX = """() => {
     const rect = document.querySelector('.svg-layer rect[data-id]');
     if (!rect) return null;
@@ -93,6 +94,7 @@ class Site:
         page.set_default_timeout(120_000)
         open_study(page, self.dist, self.pacs.url, image.StudyInstanceUID)
         page.locator(".cornerstone-canvas").first.wait_for()
+        page.wait_for_function(IS_RENDERED, polling=500)  # as a reader would
         page.get_by_text(series).first.dblclick()
 
 
