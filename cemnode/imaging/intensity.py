@@ -43,7 +43,7 @@ def fine_texture(values: Values, inside: NDArray[np.bool_]) -> float:
     )
     margin = [2 * round(SKIN_MARGIN * side) + 1 for side in values.shape]
     inner = cv2.erode(inside.view(np.uint8), np.ones(margin, np.uint8)) > 0
-    detail = cv2.absdiff(sharp, soft)[inner]
+    detail = np.asarray(cv2.absdiff(sharp, soft), np.float32)[inner]
     return percentile(detail, TEXTURE_PERCENTILE) if detail.size else 0
 
 

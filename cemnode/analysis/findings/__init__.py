@@ -110,7 +110,7 @@ def suppress(passes: list[Proposals]) -> list[RawFinding]:
         overlaps = intersections(boxes[best], boxes) >= SAME_LESION_OVERLAP * smaller
         same = np.flatnonzero(left & overlaps)
         votes = [scores[same[origin[same] == n]].max(initial=0) for n in range(len(passes))]
-        weights = (iou(boxes[best], boxes[same]) > 0.4) * (scores[same] + 1e-12)
+        weights = np.where(iou(boxes[best], boxes[same]) > 0.4, scores[same] + 1e-12, 0)
         weights /= weights.sum()
         box = weights @ boxes[same]
         described = {name: float(weights @ each[same]) for name, each in descriptors.items()}
