@@ -90,7 +90,8 @@ def test_a_cancer_scores_the_same_whatever_the_other_breast_holds(
         paths = write_study(simulate_study(phantom), tmp_path / str(len(lesions)))
         result = pipeline.analyse([ImageFile.read(path) for path in paths]).result
         assert bool(result.views_of("L")[0].marks) == bool(lesions)
-        return [view.findings for view in result.views_of("R")]
+        findings = [finding for view in result.views_of("R") for finding in view.findings]
+        return [each.model_dump(exclude={"lesion"}) for each in findings]  # numbered over the study
 
     with open_pipeline(Config(models={"detector": stored_bundle}, limits={"workers": 1})) as old:
         for each in (pipeline, old):
