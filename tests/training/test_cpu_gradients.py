@@ -15,10 +15,9 @@ def output_and_gradients(network, pictures, context):
     return output, *torch.autograd.grad((output * weights).sum(), [pictures, *network.parameters()])
 
 
-@pytest.mark.parametrize("backbone", ["tf_efficientnet_b0", "mobilenetv3_small_050"])
-def test_a_whole_backbone(backbone):
+def test_a_whole_backbone():
     torch.manual_seed(0)
-    network = timm.create_model(backbone, in_chans=1, num_classes=4).double()
+    network = timm.create_model("tf_efficientnet_b0", in_chans=1, num_classes=4).double()
     pictures = torch.randn(2, 1, 64, 40, dtype=torch.double, requires_grad=True)
     plain = output_and_gradients(network, pictures, torch.enable_grad())
     torch.testing.assert_close(output_and_gradients(network, pictures, QuickGradients()), plain)

@@ -2,15 +2,23 @@
 
 import json
 import shlex
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cemnode.analysis.bundle import Bundle
 from cemnode.analysis.manifest import DetectorManifest
 from cemnode.analysis.models import Models
 from cemnode.evaluation.label_sheets import read_table
+from cemtrain.data.batch import Batch
 from cemtrain.data.dataset import CaseSet
+from cemtrain.data.samples import prepare
+from cemtrain.engine.from_bundle import load_bundle
+from cemtrain.engine.pseudo_labels import with_pseudo_labels
+from cemtrain.engine.recipe import read_recipe
 from cemtrain.evaluate.inference import detect
+from cemtrain.models.build import build_network
 from tests.training.commands import cemtrain, small_recipe, variant
 
 
@@ -39,13 +47,37 @@ def test_a_recipe_that_could_use_no_cancer_is_refused(unboxed, tmp_path, capsys)
     assert "12 of 12 malignant views have no box" in capsys.readouterr().err
 
 
-def test_a_fine_tuned_detector_keeps_what_the_released_one_could_do(site, unboxed, tmp_path):
+def test_a_box_is_learned_as_an_ellipse_and_a_missing_one_from_the_first_weights(site):
+    recipe = read_recipe(Path("site-detector")).model_copy(update={"pretrained": False})
+    dataset = CaseSet.load(site)
+    cancer = next(case for case in dataset.cases if case.outlines)
+    drawn = prepare(dataset, cancer, recipe).lesions > 0
+    box_area = drawn.any(axis=0).sum() * drawn.any(axis=1).sum()
+    assert drawn.sum() / box_area == pytest.approx(np.pi / 4, abs=0.04)
+
+    normal = next(case for case in dataset.cases if case.pathology == "normal")
+    unseen = normal.model_copy(update={"pathology": "malignant"})
+    cases = [cancer.model_copy(update={"outlines": []}), normal, unseen]
+    samples = [prepare(dataset, case, recipe) for case in cases]
+    network = build_network(recipe)
+    load_bundle(network, Models.read().detector, [sample.pixels for sample in samples])
+    samples = with_pseudo_labels(samples, network)
+    outlined = samples[0].lesions > 0
+    assert 2 * (outlined & drawn).sum() / (outlined.sum() + drawn.sum()) > 0.6
+    batch = Batch.of(samples)
+    assert batch.has_outline.tolist() == [True, False, False]
+    assert batch.located.tolist() == [True, True, False]
+
+
+def test_a_fine_tuned_detector_keeps_what_the_released_one_could_do(site, tmp_path):
+    data = variant(site, tmp_path / "recombined", low_energy=None)
+    data = variant(data, tmp_path / "data", lambda case: case.fold == 1, outlines=[])
     recipe = tmp_path / "ours.toml"
     recipe.write_text('extends = "site-detector"\nepochs = 1')
     training = ["--out", tmp_path / "run", "--hold-out", 0, "--start-from", "released"]
-    assert cemtrain("train", recipe, "--data", unboxed, *training) == 0
+    assert cemtrain("train", recipe, "--data", data, *training) == 0
     naming = ["--name", "ours", "--version", 1, "--out", tmp_path / "bundle"]
-    assert cemtrain("export", tmp_path / "run", "--data", unboxed, *naming) == 0
+    assert cemtrain("export", tmp_path / "run", "--data", data, *naming) == 0
 
     bundle = Bundle.read(tmp_path / "bundle", DetectorManifest)
     released = Models.read().detector
@@ -58,7 +90,8 @@ def test_a_fine_tuned_detector_keeps_what_the_released_one_could_do(site, unboxe
         assert after == pytest.approx(before, abs=1.5)
     card = bundle.card()
     assert "16 views of 16 patients" in card
-    assert "8 of the views are malignant, and 0 of those have" in card
+    assert "8 of the views are malignant, and 4 of those have" in card
+    assert "the first weights' outline of it stood in" in card
     assert "--start-from released\n" in card
 
 

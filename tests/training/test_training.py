@@ -1,8 +1,6 @@
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 import torch
@@ -167,7 +165,7 @@ def test_train_export_and_evaluate_through_dicom(data, tmp_path):
     assert table["Pasting a mass"]["Images"] == 2
 
 
-def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
+def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path, monkeypatch):
     def trained(name, *options, fold=0, epochs=1):
         recipe = small_recipe(tmp_path, "bpe", epochs, EVERY_AUGMENTATION, name)
         places = ["--data", data, "--out", tmp_path / name, "--hold-out", fold]
@@ -182,11 +180,13 @@ def test_the_commands_on_a_card_give_its_weights_again(data, tmp_path):
 
     commands = (bundle / "README.md").read_text().split("```")[1].splitlines()[2:]
     (bundle / "data").symlink_to(data)
-    call = "import sys; from cemtrain.cli import main; sys.exit(main())"
-    script = "\n".join([f'cemtrain() {{ "{sys.executable}" -c "{call}" "$@"; }}', *commands])
-    # Rounding depends on the thread count, which importing Ultralytics changes for children.
-    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-    subprocess.run(["sh", "-ec", script], cwd=bundle, check=True, env=os.environ | threads)
+    monkeypatch.chdir(bundle)
+    # The shell expands each command, and waits while this process runs it.
+    script = "\n".join([r"""cemtrain() { printf '%s\t' "$@"; echo; read -r ran; }""", *commands])
+    with Popen(["sh", "-ec", script], stdin=PIPE, stdout=PIPE, text=True) as shell:
+        for line in shell.stdout:
+            assert cemtrain(*line.split("\t")[:-1]) == 0
+            print(file=shell.stdin, flush=True)
     student, again, plain = (
         Run.open(run).checkpoint()["network"]["linear.weight"]
         for run in (tmp_path / "student", bundle / "runs" / "recipe-1-0", tmp_path / "plain")

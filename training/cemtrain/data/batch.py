@@ -35,7 +35,7 @@ class Batch(NamedTuple):
             torch.as_tensor(np.stack([sample.pixels for sample in samples]), device=device),
             torch.as_tensor(np.stack([sample.lesions[None] for sample in samples]), device=device),
             torch.tensor([_kind(case) for case in cases], device=device),
-            torch.tensor([case.is_located for case in cases], device=device),
+            torch.tensor([sample.is_located for sample in samples], device=device),
             torch.tensor(stated, dtype=torch.float, device=device),
             F.normalize(torch.as_tensor(np.stack(votes), device=device).float(), p=1),
         )

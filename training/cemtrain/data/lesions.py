@@ -29,7 +29,10 @@ class OutlinedLesion:
 
 
 def merge_outlines(outlines: list[Polygon], shape: Shape) -> list[OutlinedLesion]:
-    """Merge, until stable, any two whose boxes are closer than the gap in both directions."""
+    """Merge, until stable, any two whose boxes are closer than the gap in both directions.
+
+    The lesion with the largest box comes first.
+    """
     reach = MERGE_GAP * np.array(shape[::-1])
     lesions = [OutlinedLesion([outline]) for outline in outlines]
     while True:
@@ -41,14 +44,12 @@ def merge_outlines(outlines: list[Polygon], shape: Shape) -> list[OutlinedLesion
                 del lesions[j]
                 break
         else:
-            return lesions
+            return sorted(lesions, key=lambda lesion: -areas(lesion.box))
 
 
 def lesions_of(case: Case, shape: Shape) -> list[OutlinedLesion]:
     """The lesions in a case's picture of this shape, the one with the largest box first."""
-    if case.pathology == "normal":
-        return []
-    return sorted(merge_outlines(case.outlines, shape), key=lambda lesion: -areas(lesion.box))
+    return [] if case.pathology == "normal" else merge_outlines(case.outlines, shape)
 
 
 def lesion_boxes(case: Case, shape: Shape) -> Boxes:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from typing import cast
 
 import torch
 from timm.utils import ModelEmaV3
@@ -19,6 +20,7 @@ from cemtrain.engine.from_bundle import load_bundle
 from cemtrain.engine.hardware import mixed_precision, on_device, reuse_freed_memory, training_device
 from cemtrain.engine.interpolation import interpolate
 from cemtrain.engine.optimizer import build_optimizer, rate_factor
+from cemtrain.engine.pseudo_labels import with_pseudo_labels
 from cemtrain.engine.recipe import Recipe
 from cemtrain.engine.run import Run
 from cemtrain.engine.sampler import BatchSampler
@@ -55,6 +57,8 @@ def train(
 
     samples, held_out = load_samples(dataset, run.record.recipe, run.record.held_out_fold)
     recipe = fitted_to_labels(run.record.recipe, [sample.case for sample in samples])
+    if origin and recipe.task == "detection" and recipe.loss.breast:
+        samples = _completed(samples, recipe, origin)
     network = on_device(_first_network(recipe, samples, origin, is_resumed=bool(state)))
     taught_by = [on_device(teacher.trained_network()) for teacher in teachers]
     sampler = BatchSampler(samples, network, recipe)
@@ -141,6 +145,14 @@ def _first_network(
         spread = samples[:: math.ceil(len(samples) / NORMALISATION_EXAMPLES)]
         load_bundle(network, origin, [sample.pixels for sample in spread])
     return network
+
+
+def _completed(samples: list[Sample], recipe: Recipe, origin: Run | Bundle) -> list[Sample]:
+    """With pseudo-labels from the first weights, so that a resumed run gets the same."""
+    if all(sample.is_located for sample in samples):
+        return samples
+    first = on_device(_first_network(recipe, samples, origin, is_resumed=False))
+    return with_pseudo_labels(samples, cast(OutlineGuidedDetector, first))
 
 
 def _finish(

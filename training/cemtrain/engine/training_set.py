@@ -53,6 +53,6 @@ def fitted_to_labels(recipe: Recipe, cases: Sequence[Case]) -> Recipe:
         log.warning(message)
     if any(case.outlines and case.pathology != "normal" for case in cases):
         return recipe
-    log.info("no view has a box, so only each breast's pathology is learned, and nothing is pasted")
+    log.info("no view has a box, so nothing is pasted")
     plain = recipe.augmentation.model_copy(update={"paste": 0, "further_foci": 0})
     return recipe.model_copy(update={"augmentation": plain})

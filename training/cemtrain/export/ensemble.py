@@ -185,9 +185,9 @@ class Ensemble:
         networks = (cast(OutlineGuidedDetector, run.trained_network()) for run in self.runs)
         if all(network.tells_low_energy for network in networks):
             keys["low_energy_limit"] = NO_LIMIT
-        # Boxes teach no outline, and unteach one. Pathology without boxes leaves it alone.
+        # Boxes alone would teach ellipses, but a fine-tuning on them keeps what it could draw.
         boxes = [is_box(outline) for case in cases for outline in case.outlines]
-        if sum(boxes) < len(boxes) / 2 or (not boxes and self._inherits("maps")):
+        if sum(boxes) < len(boxes) / 2 or self._inherits("maps"):
             keys["maps"] = [OUTLINE_MAP]
         is_described = any(case.descriptors for case in cases) or self._inherits("descriptors")
         if is_described and all(recipe.loss.descriptors for recipe in detectors):

@@ -6,6 +6,7 @@ from pathlib import Path
 from cemnode.analysis.manifest import BpeManifest, DetectorManifest
 from cemnode.analysis.results import NOTICE
 from cemnode.imaging.intensity import Intensity
+from cemtrain.data.dataset import is_box
 from cemtrain.data.provenance import ALL_OF_CDD_CESM
 from cemtrain.evaluate.figures import headline_markdown
 from cemtrain.evaluate.prediction_tables import TABLE_FILE
@@ -131,7 +132,7 @@ def _missing_outputs(manifest: DetectorManifest, ensemble: Ensemble) -> list[str
     cases = ensemble.learned_from()
     is_taught = {
         "low_energy": any(case.low_energy for case in ensemble.dataset.cases),
-        "maps": any(case.outlines for case in cases),
+        "maps": any(not is_box(outline) for case in cases for outline in case.outlines),
         "descriptors": any(case.descriptors for case in cases),
     }
     for output, name in OUTPUT_NAMES.items():
@@ -155,6 +156,9 @@ def _data(manifest: DetectorManifest | BpeManifest, ensemble: Ensemble) -> list[
             f"{len(cancers)} of the views are malignant, and "
             f"{sum(case.is_located for case in cancers)} of those have a box or an outline."
         )
+        is_tuned = ensemble.origins or any(run.record.started_from for run in ensemble.runs)
+        if is_tuned and not all(case.is_located for case in cases):
+            sentences.append("Where a lesion had none, the first weights' outline of it stood in.")
     sentences += [f"Fine-tuned from {each.name} {each.version}." for each in ensemble.origins]
     summary = " ".join([*dict.fromkeys(sentences), manifest.labels])
     if not ensemble.dataset.is_cut_out:

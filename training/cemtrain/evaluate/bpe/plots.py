@@ -82,8 +82,10 @@ def _figure(
     """A row of pictures for each image with every grade's map, or two images to a row."""
     per_row = 1 if every_grade else 2
     rows = -(-len(gradings) // per_row)
-    figure = Figure((12, ROW_INCHES * rows), layout="constrained")
-    grid = figure.subplots(rows, 6, squeeze=False)
+    has_low_energy = any(grading.case.low_energy for grading in gradings)
+    columns = per_row * (has_low_energy + 1 + (len(GRADES) if every_grade else 1))
+    figure = Figure((2 * columns, ROW_INCHES * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:
         axes.set_axis_off()
     for grading, panels in zip(gradings, grid.reshape(rows * per_row, -1), strict=False):
@@ -112,12 +114,14 @@ def _draw(
     titles = ["LE", f"{case.name}\nconsensus: {BPE_LEVELS[case.bpe_consensus]}"]
     titles += [f"{BPE_LEVELS[n]}: {grading.bpe.probabilities[n]:.2f}" for n in grades]
     crops = [channels.low_energy, *[breast] * (len(grades) + 1)]
-    for axes, title, crop in zip(panels, titles, crops, strict=True):
+    # From the right, as there may be no panel for LE.
+    for axes, title, crop in zip(panels[::-1], titles[::-1], crops[::-1], strict=False):
         if crop:
             axes.imshow(crop.resized(size), "gray", vmin=0, vmax=255)
             axes.set_title(title, fontsize=9, parse_math=False)
             draw_boxes(axes, boxes, LESION_COLOUR)
     maps = cv2.resize(maps, size[::-1]).reshape(*size, -1)
     strongest = max(maps.max(), 1e-6)
-    for axes, plane in zip(panels[2:], np.moveaxis(maps, -1, 0) / strongest, strict=True):
+    planes = np.moveaxis(maps, -1, 0) / strongest
+    for axes, plane in zip(panels[-len(grades) :], planes, strict=True):
         axes.imshow(plane, "inferno", alpha=0.7 * plane, vmin=0, vmax=1)
