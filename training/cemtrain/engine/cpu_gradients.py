@@ -70,7 +70,7 @@ class _DepthwiseConvolution(torch.autograd.Function):
         return F.conv2d(features, weight, None, stride, padding, groups=len(weight))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, weight = context.saved_tensors
         stride, padding = context.geometry
         gradient = gradient.to(features.dtype, memory_format=torch.channels_last)
