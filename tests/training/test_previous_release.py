@@ -10,6 +10,7 @@ import pytest
 from cemnode.analysis.models import Models
 from cemnode.api import analyze
 from cemnode.phantom.study import write_study
+from cemtrain.data.dataset import CaseSet
 from tests.support.previous_release import is_in_history, running_from, unpack_release
 from tests.training.commands import cemtrain
 from tests.training.test_stored_runs import STORED
@@ -54,3 +55,18 @@ def test_its_finished_run_is_exported(release, tmp_path):
     models = Models.read(bundle)
     models.prepare()
     assert models.detector.manifest.intensity == "window_from_baseline"
+
+
+def test_images_keep_the_digests_by_which_its_bundles_know_them(release, study, tmp_path):
+    write_study(study, tmp_path / "images")
+    labels = tmp_path / "labels.csv"
+    labels.write_text(f"patient_id,bpe\n{study[0].PatientID},mild\n")
+    words = "import", "dicom", tmp_path / "images", "--labels", labels, "--out"
+    run_in(release, "cemtrain", *words, tmp_path / "then")
+    assert cemtrain(*words, tmp_path / "now") == 0
+    then, now = (
+        {case.cutout.digest for case in CaseSet.load(tmp_path / name).cases}
+        for name in ("then", "now")
+    )
+    assert len(now) == 4
+    assert now == then
