@@ -188,7 +188,8 @@ def test_captures_of_many_views_stay_readable_and_within_15_mb(written, study, c
     captures = [o for name, o in written(*repeats, study[8])[1].items() if "heatmap" in name]
     assert len(captures) == expected
     assert sum(Path(capture.filename).stat().st_size for capture in captures) < 15e6
-    assert min(capture.Columns for capture in captures) > 520
+    unshrunk = written(study[2])[1]["heatmap-2"]
+    assert min(capture.Columns for capture in captures) >= int(0.7 * unshrunk.Columns)
     assert captures[-1].DerivationDescription == "L CC"
 
 
