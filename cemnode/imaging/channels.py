@@ -67,7 +67,8 @@ def _check_recombined(breast: BreastCrop) -> None:
     tissue = sample[sample > 0]
     if tissue.size > MAX_FILL * sample.size:
         raise UnusableImage("no breast outline can be told from the background")
-    darkest, brightest = (percentile(tissue.astype(np.float32), each) for each in (1, 99))
+    greys = tissue.astype(np.float32)
+    darkest, brightest = (percentile(greys, each) for each in (1, 99))
     if brightest - darkest < MIN_SPREAD:
         raise UnusableImage("the breast is flat or blank")
     if (tissue >= brightest - 1).mean() > MAX_SATURATED:
